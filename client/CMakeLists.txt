@@ -1,0 +1,4 @@
+add_subdirectory(lib)
+add_subdirectory(ptx)
+add_subdirectory(cli)
+add_subdirectory(examples)

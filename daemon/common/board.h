@@ -1,0 +1,59 @@
+/*
+ * The board: memory that a worker shares with the supervisor and the device. It shows what each
+ * stream has in flight, so deadlines are watched from outside the worker and blame can be laid
+ * after it is gone. It also holds the worker's statistics. The supervisor trusts none of it.
+ */
+#pragma once
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "daemon/common/resource.h"
+#include "proto/requests.h"
+
+enum {
+    BOARD_LANES = 2304,
+    LANE_BATCHES = 16, /* in flight on one stream */
+    BATCH_NAMES_SIZE = 124,
+    LATENCY_BUCKETS = 14, /* up to 1 µs, 4 µs, 16 µs and so on; the last has no bound */
+};
+
+typedef struct {
+    _Atomic uint32_t timeout_ms;    /* 0: the default */
+    char kernels[BATCH_NAMES_SIZE]; /* names, each ended by a newline; empty if it cannot fault */
+} Batch;
+
+/* One stream. Batch number b is `batches[b % LANE_BATCHES]`. */
+typedef struct {
+    alignas(64) _Atomic uint32_t opened;
+    _Atomic uint64_t client;
+    alignas(64) _Atomic uint32_t completed; /* written by the device */
+    alignas(64) Batch batches[LANE_BATCHES];
+} Lane;
+
+typedef struct {
+    _Atomic uint64_t errors, nanoseconds, buckets[LATENCY_BUCKETS];
+} MethodTally;
+
+typedef struct {
+    MethodTally methods[METHOD_COUNT];
+    _Atomic uint64_t counters[COUNTER_COUNT];
+} Tally;
+
+typedef struct {
+    /* The supervisor's to write. */
+    _Atomic uint32_t poller_budget, default_timeout_ms, max_timeout_ms;
+    /* The worker's. */
+    alignas(64) _Atomic uint32_t lane_count;
+    alignas(64) _Atomic uint32_t pollers;
+    alignas(64) Tally tally;
+    Lane lanes[BOARD_LANES];
+} Board;
+
+static inline bool lane_is_busy(const Lane *lane) {
+    return atomic_load(&lane->opened) != atomic_load(&lane->completed);
+}
+
+static inline uint32_t board_lane_count(const Board *board) {
+    return (uint32_t)min_u64(atomic_load(&board->lane_count), BOARD_LANES);
+}

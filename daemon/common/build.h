@@ -1,0 +1,55 @@
+/*
+ * The compiler process's contract. It is run as
+ *
+ *     kiln-compiler --target sm_90 [--host] --memory BYTES --seconds N
+ *
+ * with a job on BUILD_JOB_FD and an empty memfd on BUILD_RESULT_FD, each one msgpack map from
+ * offset 0. It exits with BUILD_OK and an artifact, or BUILD_FAILED and {code, message, log?}.
+ * `--host` says that the device is the CPU. `kiln-compiler --version [--host]` prints one line that
+ * changes whenever the same job could give another artifact. Artifacts are what the cache stores.
+ */
+#pragma once
+
+#include "proto/fields.h"
+
+enum { BUILD_JOB_FD = 3, BUILD_RESULT_FD = 4 };
+enum { BUILD_OK = 0, BUILD_FAILED = 10 };
+enum { BUILD_KEY_SIZE = 32, BUILD_JOB_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE_MAX = 192 << 20 };
+
+// clang-format off
+/*
+ * `action` is `compile` (one source), `load` (one input of any kind but source) or `link`. Without
+ * `load` the artifact needs no `image`. `symbols` maps names to addresses. All but `action`, `load`
+ * and `symbols` is the client's, unchecked.
+ */
+#define BUILD_JOB_FIELDS(F) \
+    F(action, STR, REQUIRED) F(inputs, ARRAY, REQUIRED) F(load, BOOL, REQUIRED) \
+    F(jit, MAP, OPTIONAL) F(symbols, MAP, OPTIONAL)
+/* `kind` is absent for `load`, which tells it from the data. */
+#define BUILD_INPUT_FIELDS(F) \
+    F(kind, STR, OPTIONAL) F(data, BIN, REQUIRED) F(name, STR, OPTIONAL) \
+    F(options, ARRAY, OPTIONAL) F(headers, MAP, OPTIONAL) F(names, ARRAY, OPTIONAL)
+
+/*
+ * `image` is what cuModuleLoadData takes; it is absent when that is `cubin` itself. `names` maps
+ * name expressions to symbols. `prints`: kernels may call printf. `opaque`: the image could not be
+ * inspected, so the driver is asked for its kernels and it is never shared between handles.
+ */
+#define ARTIFACT_FIELDS(F) \
+    F(image, BIN, OPTIONAL) F(cubin, BIN, OPTIONAL) F(ptx, BIN, OPTIONAL) F(ltoir, BIN, OPTIONAL) \
+    F(kernels, ARRAY, OPTIONAL) F(globals, ARRAY, OPTIONAL) F(names, MAP, OPTIONAL) \
+    F(prints, BOOL, OPTIONAL) F(opaque, BOOL, OPTIONAL) F(log, STR, OPTIONAL) \
+    F(wall_ms, F64, OPTIONAL)
+/*
+ * A kernel or a global. `name` is the symbol as the source spells it, without parameters. `kinds`
+ * has a letter for each of a kernel's parameters: i for an integer or pointer, f for a float, b for
+ * bytes; it is absent where unknown. Globals are those that a kernel or the host can write.
+ */
+#define ARTIFACT_SYMBOL_FIELDS(F) \
+    F(symbol, STR, REQUIRED) F(name, STR, REQUIRED) F(kinds, STR, OPTIONAL)
+// clang-format on
+
+FIELDS(BuildJob, build_job, BUILD_JOB_FIELDS)
+FIELDS(BuildInput, build_input, BUILD_INPUT_FIELDS)
+FIELDS(ArtifactFields, artifact_fields, ARTIFACT_FIELDS)
+FIELDS(ArtifactSymbol, artifact_symbol, ARTIFACT_SYMBOL_FIELDS)

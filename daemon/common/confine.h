@@ -1,0 +1,18 @@
+/* How a child gives up what it does not need. Call before any thread starts. */
+#pragma once
+
+#include "proto/error.h"
+
+typedef struct {
+    /* NULL-terminated lists. Paths that do not exist are passed over. */
+    const char *const *readable; /* may be read and executed */
+    const char *const *writable;
+} Confinement;
+
+bool confine_has_landlock(void);
+
+/*
+ * Sets no-new-privileges, forbids core files and ptrace, enters a Landlock domain (where the kernel
+ * has Landlock) and installs a seccomp filter against network sockets and signals to others.
+ */
+bool confine_self(const Confinement *confinement, Error *error);

@@ -1,0 +1,37 @@
+/* The worker's one context, and what every part of the runtime needs to know about it. */
+#pragma once
+
+#include "daemon/common/board.h"
+#include "daemon/device/driver.h"
+
+typedef struct {
+    bool cpu;
+    CUdevice handle;
+    CUcontext context;
+    char name[128];
+    int major, minor, driver_version;
+    uint64_t memory;
+    int multiprocessors, threads_per_multiprocessor, l2_size;
+    int threads_per_block, block[3], grid[3];
+    int shared_default, shared_max; /* for one block, without and with opting in */
+    int priority_most_urgent;
+    Board *board;
+} Device;
+
+/* Constant once device_open has returned. */
+extern Device device;
+
+bool device_open(bool cpu, int ordinal, Board *board, int *count, Error *error);
+/* Each thread calls it once before it uses the driver. */
+void device_attach_thread(void);
+
+/*
+ * Turns the result of a driver or cuFFT call into an Error: "cannot <action>: <reason>". A result
+ * that ends the context also starts the worker's end; the caller only has to unwind.
+ */
+bool device_check(CUresult result, const char *action, Error *error);
+bool device_check_fft(cufftResult result, const char *action, Error *error);
+/* `unsupported`, naming the feature, unless an optional entry point is `present`. */
+bool device_require(bool present, const char *feature, Error *error);
+
+void device_count(Counter counter);

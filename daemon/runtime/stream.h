@@ -1,0 +1,53 @@
+/*
+ * Streams, and the accounting that deadlines, recovery and the gate rest on.
+ *
+ * Work is queued in batches. stream_begin opens one on the board, and a marker that the device
+ * writes after its last piece closes it, so anyone can see without the driver whether a stream is
+ * busy and whether it advances. A thread has at most one batch open, and every call here or in the
+ * gate that may block closes it first. A stream serves one thread at a time; streams are pooled and
+ * never destroyed, so a Fence stays valid for good.
+ */
+#pragma once
+
+#include "daemon/runtime/device.h"
+
+typedef struct Stream Stream;
+
+/* A point in a stream's work. {0} has always passed. */
+typedef struct {
+    Stream *stream;
+    uint32_t batch;
+} Fence;
+
+bool stream_acquire(uint64_t client, int priority, Stream **stream, Error *error);
+/* The stream must be idle. Accepts NULL. */
+void stream_release(Stream *stream);
+CUstream stream_handle(const Stream *stream);
+
+/*
+ * Call before each launch, copy or FFT that goes to stream_handle. It waits while the gate is held
+ * or too much is in flight. `kernel` is the name to blame for a fault, or NULL for work that cannot
+ * fault.
+ */
+bool stream_begin(Stream *stream, const char *kernel, Error *error);
+/* The same for work that gets a batch to itself, with a deadline of its own (0: the default). */
+bool stream_begin_alone(Stream *stream, const char *kernel, uint32_t timeout_ms, Error *error);
+/* Names one more kernel in the open batch. */
+void stream_blame(Stream *stream, const char *kernel);
+/* Closes this thread's open batch, if there is one. */
+void stream_flush(void);
+
+/* The point after everything begun so far. Accepts NULL. */
+Fence stream_fence(Stream *stream);
+bool fence_passed(Fence fence);
+/* Both give up at the request's deadline (see wait.h) or when the context ends. */
+bool fence_wait(Fence fence, Error *error);
+bool stream_wait(Stream *stream, Error *error);
+
+/* Copies through pinned memory, in stream order. An upload returns once `data` may be reused. */
+bool stream_upload(Stream *stream, CUdeviceptr to, const void *data, size_t size, Error *error);
+bool stream_download(Stream *stream, void *data, CUdeviceptr from, size_t size, Error *error);
+
+bool streams_idle(void);
+/* Asks the driver about every busy stream, so that a fault is seen even if nobody waits. */
+void streams_check(void);

@@ -1,0 +1,197 @@
+#include "proto/link.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+enum { INPUT_SIZE = 16 << 10, INPUT_KEPT_MAX = 2 << 20 };
+static const char wake_byte = (char)0xc0;
+
+void link_open(Link *link, int socket) {
+    *link = (Link){.socket = socket};
+}
+
+void link_close(Link *link) {
+    fd_close(&link->socket);
+    fd_queue_clear(&link->fds);
+    if (link->memory)
+        munmap(link->memory, sizeof *link->memory);
+    free(link->record);
+    free(link->input);
+    *link = (Link){.socket = -1, .closed = true};
+}
+
+bool link_attach_ring(Link *link, int fd, bool is_worker, Error *error) {
+    struct stat status;
+    if (fstat(fd, &status) < 0 || (size_t)status.st_size < sizeof(RingMemory))
+        return fail(error, ERR_PROTOCOL, "the ring's memory is too small");
+    if (!link->record && !(link->record = malloc(RING_RECORD_MAX)))
+        return fail_memory(error);
+    RingMemory *memory = mmap(NULL, sizeof *memory, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED)
+        return fail_errno(error, "map the ring");
+    link->memory = memory;
+    link->in = (Ring){is_worker ? &memory->requests : &memory->replies};
+    link->out = (Ring){is_worker ? &memory->replies : &memory->requests};
+    return true;
+}
+
+static void link_wake_peer(Link *link) {
+    /* If the socket is full the peer is about to wake anyway. */
+    fdpass_send(link->socket, (Str){&wake_byte, 1}, -1);
+}
+
+static bool input_make_room(Link *link) {
+    size_t held = link->end - link->begin;
+    if (!held && link->capacity > INPUT_KEPT_MAX) {
+        free(link->input);
+        link->input = NULL;
+        link->capacity = 0;
+    }
+    if (held && link->begin)
+        memmove(link->input, link->input + link->begin, held);
+    link->begin = 0;
+    link->end = held;
+    if (held < link->capacity)
+        return true;
+    size_t capacity = min_u64(max_u64(2 * link->capacity, INPUT_SIZE), FRAME_SIZE_MAX + INPUT_SIZE);
+    char *input = capacity > link->capacity ? realloc(link->input, capacity) : NULL;
+    if (!input)
+        return false;
+    link->input = input;
+    link->capacity = capacity;
+    return true;
+}
+
+static void input_skip_wakes(Link *link) {
+    while (link->memory && !link->scanner.size && link->begin < link->end &&
+           link->input[link->begin] == wake_byte)
+        link->begin++;
+}
+
+/* Reads what the socket holds; false if that was nothing. */
+static bool input_fill(Link *link) {
+    if (link->closed || !input_make_room(link)) {
+        link->closed = true;
+        return false;
+    }
+    ssize_t size = fdpass_receive(link->socket, link->input + link->end, link->capacity - link->end,
+                                  &link->fds);
+    if (size <= 0) {
+        link->closed = size == 0 || (errno != EAGAIN && errno != EINTR);
+        return false;
+    }
+    link->end += (size_t)size;
+    input_skip_wakes(link);
+    return true;
+}
+
+static bool socket_send(Link *link, Str bytes, int fd) {
+    while (bytes.size) {
+        ssize_t sent = fdpass_send(link->socket, bytes, fd);
+        if (sent > 0) {
+            bytes = (Str){bytes.data + sent, bytes.size - (size_t)sent};
+            fd = -1;
+        } else if (errno == EAGAIN || errno == EINTR) {
+            poll(&(struct pollfd){link->socket, POLLOUT, 0}, 1, -1);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Sleeps on the socket with `flag` raised, unless `ready` turns true first. */
+static void link_doze(Link *link, _Atomic uint32_t *flag, bool (*ready)(Link *), int timeout_ms) {
+    atomic_store(flag, 1);
+    if (!ready(link) && poll(&(struct pollfd){link->socket, POLLIN, 0}, 1, timeout_ms) > 0)
+        input_fill(link);
+    atomic_store(flag, 0);
+}
+
+static bool link_has_room(Link *link) {
+    return ring_has_room(&link->out, RING_RECORD_MAX);
+}
+
+bool link_send(Link *link, Str message, int fd) {
+    if (!link->memory)
+        return socket_send(link, message, fd);
+    bool by_socket = fd >= 0 || message.size > RING_RECORD_MAX;
+    Str record = by_socket ? (Str){0} : message;
+    while (!ring_has_room(&link->out, record.size)) {
+        if (link->closed)
+            return false;
+        link_doze(link, &link->out.queue->writer_asleep, link_has_room, -1);
+    }
+    ring_push(&link->out, record);
+    if (ring_claim_reader_wake(&link->out))
+        link_wake_peer(link);
+    return !by_socket || socket_send(link, message, fd);
+}
+
+static LinkStatus socket_receive(Link *link, Str *frame, Error *error) {
+    do {
+        input_skip_wakes(link);
+        if (link->begin == link->end)
+            continue;
+        Str held = {link->input + link->begin, link->end - link->begin};
+        FrameStatus status = frame_scan(&link->scanner, held, FRAME_SIZE_MAX, error);
+        if (status == FRAME_REFUSED)
+            return LINK_REFUSED;
+        if (status == FRAME_COMPLETE) {
+            *frame = (Str){held.data, link->scanner.size};
+            link->begin += frame->size;
+            link->scanner = (FrameScanner){0};
+            link->marked = false;
+            return LINK_OK;
+        }
+    } while (input_fill(link));
+    return link->closed ? LINK_CLOSED : LINK_EMPTY;
+}
+
+static bool record_check(RingStatus status, Str record, Error *error) {
+    FrameScanner scanner = {0};
+    FrameStatus scanned =
+        status == RING_RECORD ? frame_scan(&scanner, record, FRAME_SIZE_MAX, error) : FRAME_PARTIAL;
+    if (scanned == FRAME_REFUSED)
+        return false;
+    return (scanned == FRAME_COMPLETE && scanner.size == record.size) ||
+           fail(error, ERR_PROTOCOL, "a record in the ring is not one whole message");
+}
+
+LinkStatus link_receive(Link *link, Str *frame, Error *error) {
+    if (!link->memory || link->marked)
+        return socket_receive(link, frame, error);
+    size_t size = 0;
+    RingStatus status = ring_pop(&link->in, link->record, &size);
+    if (status == RING_EMPTY) {
+        /* A marker is written before its message, so bytes read earlier than this have none. */
+        input_skip_wakes(link);
+        if (link->begin == link->end)
+            return link->closed ? LINK_CLOSED : LINK_EMPTY;
+        error_set(error, ERR_PROTOCOL, "a message came by socket without a marker in the ring");
+        return LINK_REFUSED;
+    }
+    if (ring_claim_writer_wake(&link->in))
+        link_wake_peer(link);
+    if (status == RING_RECORD && size == 0) {
+        link->marked = true;
+        return socket_receive(link, frame, error);
+    }
+    *frame = (Str){link->record, size};
+    return record_check(status, *frame, error) ? LINK_OK : LINK_REFUSED;
+}
+
+bool link_has_input(Link *link) {
+    return link->memory ? ring_has_record(&link->in) : link->begin < link->end;
+}
+
+void link_sleep(Link *link, int timeout_ms) {
+    if (link->closed)
+        return;
+    if (link->memory && !link->marked)
+        link_doze(link, &link->in.queue->reader_asleep, link_has_input, timeout_ms);
+    else
+        poll(&(struct pollfd){link->socket, POLLIN, 0}, 1, timeout_ms);
+}
