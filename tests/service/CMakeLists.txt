@@ -1,0 +1,3 @@
+set(supervisor ${PROJECT_SOURCE_DIR}/daemon/supervisor)
+kiln_test(config SOURCES config.c ${supervisor}/config.c ${supervisor}/config_keys.c
+  ${supervisor}/config_values.c LIBS kiln_proto inih)
