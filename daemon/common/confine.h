@@ -16,3 +16,9 @@ bool confine_has_landlock(void);
  * has Landlock) and installs a seccomp filter against network sockets and signals to others.
  */
 bool confine_self(const Confinement *confinement, Error *error);
+
+/*
+ * Narrows further which files the calling thread, and whatever it starts, may open. The process's
+ * other threads keep their access. Call after confine_self.
+ */
+bool confine_thread(const Confinement *confinement, Error *error);

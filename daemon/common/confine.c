@@ -1,0 +1,188 @@
+/*
+ * Landlock decides which files may be opened and keeps other processes' memory and descriptors out
+ * of reach. Seccomp covers what Landlock does not, or not on older kernels. It is a deny list,
+ * because nobody documents which calls NVIDIA's driver needs.
+ */
+#include "daemon/common/confine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <linux/sockios.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "daemon/common/sanitizer.h"
+
+/* Rights and fields that are newer than some distributions' headers. */
+enum {
+    FS_ABI_1 = (1 << 13) - 1,
+    FS_REFER = 1 << 13,
+    FS_TRUNCATE = 1 << 14,
+    FS_IOCTL_DEV = 1 << 15,
+    NET_BIND_AND_CONNECT_TCP = 3,
+    SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS = 3,
+};
+
+enum {
+    FS_READ =
+        LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR,
+    FS_OF_FILES = LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE |
+                  LANDLOCK_ACCESS_FS_WRITE_FILE | FS_TRUNCATE | FS_IOCTL_DEV,
+};
+
+/* An older kernel accepts the longer struct as long as the fields it does not know are zero. */
+typedef struct {
+    uint64_t fs, net, scoped;
+} Ruleset;
+
+static long landlock_abi(void) {
+    return syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+}
+
+bool confine_has_landlock(void) {
+    return landlock_abi() >= 1;
+}
+
+static Ruleset ruleset_for(long abi) {
+    return (Ruleset){
+        .fs = FS_ABI_1 | (abi >= 2 ? FS_REFER : 0) | (abi >= 3 ? FS_TRUNCATE : 0) |
+              (abi >= 5 ? FS_IOCTL_DEV : 0),
+        .net = abi >= 4 ? NET_BIND_AND_CONNECT_TCP : 0,
+        .scoped = abi >= 6 ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0,
+    };
+}
+
+static bool ruleset_allow(int ruleset, const char *const *paths, uint64_t rights, Error *error) {
+    for (; paths && *paths; paths++) {
+        CLEANUP(fd_close) int fd = open(*paths, O_PATH | O_CLOEXEC);
+        if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == EACCES))
+            continue;
+        struct stat status;
+        bool ok = fd >= 0 && fstat(fd, &status) == 0;
+        struct landlock_path_beneath_attr rule = {
+            .allowed_access = ok && S_ISDIR(status.st_mode) ? rights : rights & FS_OF_FILES,
+            .parent_fd = fd};
+        if (!ok || syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0)) {
+            error_set_errno(error, "allow access");
+            return fail_within(error, "%s", *paths);
+        }
+    }
+    return true;
+}
+
+static bool landlock_enter(const Confinement *confinement, const char *const *also_readable,
+                           Error *error) {
+    long abi = landlock_abi();
+    if (abi < 1)
+        return true;
+    Ruleset handled = ruleset_for(abi);
+    CLEANUP(fd_close)
+    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0)
+        return fail_errno(error, "create a Landlock ruleset");
+    return ruleset_allow(ruleset, confinement->readable, FS_READ, error) &&
+           ruleset_allow(ruleset, also_readable, FS_READ, error) &&
+           ruleset_allow(ruleset, confinement->writable, handled.fs, error) &&
+           (syscall(SYS_landlock_restrict_self, ruleset, 0) == 0 ||
+            fail_errno(error, "enter a Landlock domain"));
+}
+
+// clang-format off
+static const char *const denied_calls[] = {
+    /* Other processes. LeakSanitizer stops its own process's threads with ptrace. */
+#if !SANITIZED
+    "ptrace",
+#endif
+    "process_vm_readv", "process_vm_writev", "process_madvise", "pidfd_getfd", "pidfd_send_signal",
+    "tkill",
+    /* Leaving the process group, which the supervisor kills as a whole. */
+    "setsid", "setpgid",
+    /* Changes to files that Landlock does not see. */
+    "chmod", "fchmodat", "fchmodat2", "chown", "lchown", "fchownat", "truncate", "setxattr",
+    "lsetxattr", "removexattr", "lremovexattr",
+    /* Ways around this filter, and parts of the kernel that no child has a use for. */
+    "io_uring_setup", "bpf", "perf_event_open", "userfaultfd", "add_key", "request_key", "keyctl",
+    "unshare", "setns", "mount", "umount2", "pivot_root", "chroot", "open_by_handle_at",
+};
+// clang-format on
+
+typedef struct {
+    int call;
+    struct scmp_arg_cmp when;
+} Denial;
+
+/* The kernel ignores the upper half of an int argument, so a match must too. */
+#define INT_IS(index, value) \
+    { index, SCMP_CMP_MASKED_EQ, UINT32_MAX, value }
+#define IS_NOT(index, value) \
+    { index, SCMP_CMP_NE, value, 0 }
+#define SOCKET_TYPE_IS(type) \
+    { 1, SCMP_CMP_MASKED_EQ, 0xf, type }
+
+static int filter_fill(scmp_filter_ctx filter) {
+    scmp_datum_t self = (scmp_datum_t)getpid();
+    const Denial denials[] = {
+        {SCMP_SYS(socket), IS_NOT(0, AF_UNIX)},
+        {SCMP_SYS(socketpair), IS_NOT(0, AF_UNIX)},
+        /* A datagram socket sends to any path without connecting; a raw Unix socket is one. */
+        {SCMP_SYS(socket), SOCKET_TYPE_IS(SOCK_DGRAM)},
+        {SCMP_SYS(socket), SOCKET_TYPE_IS(SOCK_RAW)},
+        {SCMP_SYS(socketpair), SOCKET_TYPE_IS(SOCK_DGRAM)},
+        {SCMP_SYS(socketpair), SOCKET_TYPE_IS(SOCK_RAW)},
+        {SCMP_SYS(kill), IS_NOT(0, self)},
+        {SCMP_SYS(tgkill), IS_NOT(0, self)},
+        {SCMP_SYS(rt_sigqueueinfo), IS_NOT(0, self)},
+        {SCMP_SYS(rt_tgsigqueueinfo), IS_NOT(0, self)},
+        /* Signals by other means: a descriptor's owner, a resource limit, the terminal. */
+        {SCMP_SYS(fcntl), INT_IS(1, F_SETOWN)},
+        {SCMP_SYS(fcntl), INT_IS(1, F_SETOWN_EX)},
+        {SCMP_SYS(ioctl), INT_IS(1, FIOSETOWN)},
+        {SCMP_SYS(ioctl), INT_IS(1, SIOCSPGRP)},
+        {SCMP_SYS(ioctl), INT_IS(1, TIOCSTI)},
+        {SCMP_SYS(prlimit64), IS_NOT(0, 0)},
+    };
+    /* The driver looks for an MPS server as it starts, and goes on if there is no such socket. */
+    int result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOENT), SCMP_SYS(connect), 0);
+    for (size_t i = 0; result == 0 && i < COUNT_OF(denials); i++)
+        result = seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), denials[i].call, 1,
+                                        &denials[i].when);
+    for (size_t i = 0; result == 0 && i < COUNT_OF(denied_calls); i++) {
+        int call = seccomp_syscall_resolve_name(denied_calls[i]);
+        if (call >= 0)
+            result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), call, 0);
+    }
+    return result;
+}
+
+static bool filter_install(Error *error) {
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    if (!filter)
+        return fail_memory(error);
+    int result = filter_fill(filter);
+    if (result == 0)
+        result = seccomp_load(filter);
+    seccomp_release(filter);
+    errno = -result;
+    return result == 0 || fail_errno(error, "install a seccomp filter");
+}
+
+bool confine_self(const Confinement *confinement, Error *error) {
+    /* A sanitizer lists the threads, and reads the program and its libraries to write a report. */
+    static const char *const for_sanitizers[] = {"/proc/self", "/proc/self/exe", "/usr/lib", NULL};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 ||
+        prctl(PR_SET_DUMPABLE, SANITIZED, 0, 0, 0) < 0)
+        return fail_errno(error, "give up privileges");
+    return landlock_enter(confinement, SANITIZED ? for_sanitizers : NULL, error) &&
+           filter_install(error);
+}
+
+bool confine_thread(const Confinement *confinement, Error *error) {
+    return landlock_enter(confinement, NULL, error);
+}

@@ -1,0 +1,15 @@
+/* What a symbol was called in the source. */
+#pragma once
+
+#include "proto/pack.h"
+
+/*
+ * The qualified name with its template arguments but without parameters, return type or unnamed
+ * namespaces: "ns::scale<float>". A function's static variable is "function::variable". The caller
+ * frees it; NULL means that memory ran out.
+ */
+char *symbol_source_name(Str symbol);
+/* Whether a variable is read-only data that the compiler or the toolkit's headers made. */
+bool symbol_is_compiler_made(Str symbol, uint64_t size);
+/* Packs an ArtifactSymbol (see build.h) as an array's element. `kinds` may be NULL. */
+void symbol_pack(Pack *pack, Str symbol, const char *kinds);
