@@ -101,8 +101,8 @@ KILN_API const kiln_device *kiln_device_info(const kiln *k);
 KILN_API void kiln_set_checked(kiln *k, bool checked);
 /*
  * While a call sleeps for its answer, `interrupt` runs after each signal and every 50 ms. If it
- * returns true the call returns KILN_CANCELLED; the daemon still carries the request out, and its
- * answer is discarded. It must not use the connection.
+ * returns true the call returns KILN_CANCELLED; a request that was sent still takes effect, and the
+ * next call first waits for its answer and discards it. It must not use the connection.
  */
 KILN_API void kiln_set_interrupt(kiln *k, bool (*interrupt)(void *context), void *context);
 

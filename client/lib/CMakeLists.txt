@@ -1,0 +1,11 @@
+add_library(kiln SHARED
+  connection.c launch.c memory.c modules.c raw.c report.c session.c settings.c signal.c streams.c
+  transfer.c wait.c)
+target_include_directories(kiln PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(kiln PRIVATE kiln_proto)
+target_link_options(kiln PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libkiln.map LINKER:-Bsymbolic-functions)
+set_target_properties(kiln PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libkiln.map)

@@ -1,0 +1,248 @@
+/* Opening, resuming and closing a session. */
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "client/lib/state.h"
+
+enum {
+    HELLO_WAIT_S = 120, /* a worker may have to start, on a GPU that is itself starting */
+    HELLO_ATTEMPTS = 5,
+    NAME_SIZE_MAX = 255,
+    SPARE_CORES_MIN = 4,
+};
+
+static const char system_socket[] = "/run/kiln/kiln.sock";
+
+unsigned process_generation;
+
+static void generation_advance(void) {
+    process_generation++;
+}
+
+__attribute__((constructor)) static void forks_watch(void) {
+    pthread_atfork(NULL, NULL, generation_advance);
+}
+
+static const char *environment(const char *name) {
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* The user's own socket if it exists, else the system's; if neither does, the user's is blamed. */
+static char *socket_choose(const char *given) {
+    if (given || (given = environment("KILN_SOCKET")))
+        return strdup(given);
+    const char *folder = environment("XDG_RUNTIME_DIR");
+    char *path = NULL;
+    if (folder && asprintf(&path, "%s/kiln.sock", folder) < 0)
+        return NULL;
+    if (path && (access(path, F_OK) == 0 || (access(system_socket, F_OK) < 0 && errno == ENOENT)))
+        return path;
+    free(path);
+    return strdup(system_socket);
+}
+
+static kiln_code socket_connect(kiln *k, uint64_t deadline, Link *link) {
+    const char *path = k->options.socket;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (!*path || strlen(path) >= sizeof address.sun_path)
+        return connection_fail(k, KILN_BAD_ARGUMENT, "a socket's path has 1 to %zu bytes: '%s'",
+                               sizeof address.sun_path - 1, path);
+    memcpy(address.sun_path, path, strlen(path));
+    link_open(link, socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    while (link->socket >= 0) {
+        if (connect(link->socket, (struct sockaddr *)&address, sizeof address) == 0)
+            return KILN_OK;
+        if (errno != EAGAIN || now_ns() > deadline)
+            break;
+        poll(NULL, 0, 1); /* the listener's backlog is full */
+    }
+    bool absent = errno == ENOENT || errno == ECONNREFUSED;
+    return connection_fail(k, errno == EACCES ? KILN_DENIED : KILN_DISCONNECTED,
+                           "cannot connect to %s: %s%s", path, strerror(errno),
+                           absent ? " (is kilnd running?)" : "");
+}
+
+static void hello_pack(const kiln *k, Pack *pack) {
+    message_request(pack, 1, "hello");
+    pack_u64(pack, "version", PROTOCOL_VERSION);
+    pack_text(pack, "name", k->options.name);
+    if (k->options.stats_only)
+        pack_bool(pack, "stats", true);
+    else
+        pack_bool(pack, "linger", false);
+    if (k->options.pick_device)
+        pack_u64(pack, "device", k->options.device);
+    if (k->options.isolated)
+        pack_bool(pack, "isolated", true);
+    if (k->token)
+        pack_text(pack, "resume", k->token);
+    pack_finish(pack);
+}
+
+/*
+ * Says hello on a new socket, which replaces k->link only once it is answered: the old one keeps
+ * the session alive until then. A resume cannot be cancelled, as closing its socket would free
+ * the session.
+ */
+static kiln_code hello_exchange(kiln *k, Value *result) {
+    CLEANUP(pack_free) Pack hello = {0};
+    hello_pack(k, &hello);
+    if (hello.failed)
+        return report_no_memory(k);
+    uint64_t deadline = now_ns() + HELLO_WAIT_S * NS_PER_S;
+    for (int attempt = 0; attempt < HELLO_ATTEMPTS; attempt++) {
+        if (attempt)
+            poll(NULL, 0, 5 << attempt);
+        CLEANUP(link_close) Link link = {.socket = -1};
+        kiln_code code = socket_connect(k, deadline, &link);
+        if (code)
+            return code;
+        /* If this fails, the daemon's reason may still be there to read. */
+        link_send(&link, pack_bytes(&hello), -1);
+        Message reply;
+        code = wait_message(k, &link, deadline, !k->token, &reply);
+        if (code == KILN_DISCONNECTED || (!code && map_bool(reply.error, "resume")))
+            continue; /* the worker died before it could take the session */
+        if (code || reply.error)
+            return code ? code : report_wire_error(k, reply.error);
+        Link old = k->link;
+        k->link = link;
+        link = old;
+        *result = reply.fields;
+        return KILN_OK;
+    }
+    return connection_fail(k, KILN_DISCONNECTED, "%s closes the connection without an answer",
+                           k->options.socket);
+}
+
+kiln_code session_abandon(kiln *k, kiln_code code) {
+    error_set(&k->closed, ERR_INTERNAL, "%s", kiln_error(k));
+    link_close(&k->link);
+    return code;
+}
+
+kiln_code session_resume(kiln *k, Value *resumed) {
+    Value result = NULL;
+    kiln_code code = hello_exchange(k, &result);
+    *resumed = map_get(result, "resumed");
+    k->ended = code != KILN_OK;
+    if (!code)
+        return KILN_OK;
+    /* Other refusals, such as a quota, may pass, so the next call tries again. */
+    bool final = code == KILN_DISCONNECTED || code == KILN_DENIED || code == KILN_PROTOCOL;
+    error_prefix(&k->failure.error, "%s",
+                 final ? "kilnd has stopped or dropped the session"
+                       : "the worker ended, and the session cannot resume yet");
+    return final ? session_abandon(k, KILN_DISCONNECTED) : code;
+}
+
+static kiln_code hello_keep(kiln *k, Value result) {
+    Value device = map_get(result, "device");
+    k->device = (kiln_device){
+        .index = (uint32_t)map_u64(device, "index"),
+        .multiprocessors = (uint32_t)map_u64(device, "multiprocessors"),
+        .memory = map_u64(device, "memory"),
+        .name = str_copy(map_str(device, "name")),
+        .kind = str_copy(map_str(device, "kind")),
+        .target = str_copy(map_str(device, "target")),
+    };
+    k->token = str_copy(map_str(result, "token"));
+    pack_object(&k->hello, NULL, result);
+    if (!k->device.name || !k->device.kind || !k->device.target || !k->token || k->hello.failed)
+        return report_no_memory(k);
+    return KILN_OK;
+}
+
+static kiln_code session_open(kiln *k, const kiln_options *options) {
+    kiln_options given;
+    kiln_code code = options_copy(k, &given, sizeof given, options);
+    if (code)
+        return code;
+    k->options = given;
+    k->options.socket = socket_choose(given.socket);
+    k->options.name =
+        strndup(given.name ? given.name : program_invocation_short_name, NAME_SIZE_MAX);
+    if (!k->options.socket || !k->options.name)
+        return report_no_memory(k);
+    k->options.no_ring |= str_is(str_from(environment("KILN_RING")), "0");
+    cpu_set_t cores;
+    k->spare_cores =
+        sched_getaffinity(0, sizeof cores, &cores) < 0 || CPU_COUNT(&cores) >= SPARE_CORES_MIN;
+    Value result = NULL;
+    code = hello_exchange(k, &result);
+    return code ? code : hello_keep(k, result);
+}
+
+kiln_code kiln_connect(kiln **connection, const kiln_options *options) {
+    if (!connection)
+        return KILN_BAD_ARGUMENT;
+    kiln *k = *connection = calloc(1, sizeof *k);
+    if (!k)
+        return KILN_OUT_OF_MEMORY;
+    k->link.socket = k->received_fd = -1;
+    k->generation = process_generation;
+    kiln_code code = session_open(k, options);
+    if (code)
+        return session_abandon(k, code);
+    if (k->options.stats_only) {
+        error_set(&k->closed, ERR_INTERNAL, "the connection was made for statistics only");
+        link_close(&k->link);
+    }
+    return KILN_OK;
+}
+
+void kiln_close(kiln *k) {
+    if (!k)
+        return;
+    /* Forked children hold copies of the socket, which must not keep the session alive. */
+    if (k->generation == process_generation && k->link.socket >= 0)
+        shutdown(k->link.socket, SHUT_RDWR);
+    link_close(&k->link);
+    fd_close(&k->received_fd);
+    buffers_free(k);
+    modules_free(k);
+    report_free(k);
+    error_clear(&k->refusal);
+    document_free(&k->document);
+    Pack *packs[] = {&k->pack, &k->log.messages, &k->hello, &k->raw, &k->steps};
+    for (size_t i = 0; i < COUNT_OF(packs); i++)
+        pack_free(packs[i]);
+    const char *texts[] = {k->options.socket, k->options.name, k->token,
+                           k->device.name,    k->device.kind,  k->device.target};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        free((void *)texts[i]);
+    free(k);
+}
+
+const char *kiln_version(void) {
+    return KILN_VERSION;
+}
+
+const char *kiln_socket_path(const kiln *k) {
+    return k && k->options.socket ? k->options.socket : "";
+}
+
+const kiln_device *kiln_device_info(const kiln *k) {
+    return &k->device;
+}
+
+const void *kiln_hello(const kiln *k, size_t *size) {
+    if (size)
+        *size = k->hello.size;
+    return k->hello.data;
+}
+
+void kiln_set_checked(kiln *k, bool checked) {
+    k->options.checked = checked;
+}
+
+void kiln_set_interrupt(kiln *k, bool (*interrupt)(void *context), void *context) {
+    k->options.interrupt = interrupt;
+    k->options.interrupt_context = context;
+}

@@ -1,0 +1,108 @@
+/* Waiting for the daemon: poll while that is likely to pay, then sleep. */
+#include <poll.h>
+#include <sched.h>
+
+#include "client/lib/state.h"
+
+enum {
+    RING_SPIN_US = 400,
+    SOCKET_POLL_US = 40,
+    SOCKET_POLL_PAUSE = 3, /* waits that go straight to sleep after polling was in vain */
+    SPINS_PER_CLOCK = 64,
+    INTERRUPT_PERIOD_MS = 50,
+};
+
+/* The worker polls only while the machine has cores to spare, so its word speaks for both ends. */
+static void ring_spin(Link *link) {
+    uint64_t until = 0;
+    while (atomic_load(&link->memory->polling)) {
+        for (int spin = 0; spin < SPINS_PER_CLOCK; spin++) {
+            if (link_has_input(link))
+                return;
+            cpu_relax();
+        }
+        uint64_t now = now_ns();
+        if (!until)
+            until = now + RING_SPIN_US * NS_PER_US;
+        if (now > until)
+            return;
+    }
+}
+
+static LinkStatus socket_poll(kiln *k, Link *link, Str *frame, Error *error) {
+    if (k->poll_pause) {
+        k->poll_pause--;
+        return LINK_EMPTY;
+    }
+    uint64_t until = now_ns() + SOCKET_POLL_US * NS_PER_US;
+    do {
+        /* The kernel likes to wake the worker on the sender's own core. */
+        sched_yield();
+        LinkStatus status = link_receive(link, frame, error);
+        if (status != LINK_EMPTY)
+            return status;
+    } while (now_ns() < until);
+    k->poll_pause = SOCKET_POLL_PAUSE;
+    return LINK_EMPTY;
+}
+
+static LinkStatus receive_eagerly(kiln *k, Link *link, Str *frame, Error *error) {
+    if (link->memory)
+        ring_spin(link);
+    else if (k->spare_cores)
+        return socket_poll(k, link, frame, error);
+    return link->memory || link_has_input(link) ? link_receive(link, frame, error) : LINK_EMPTY;
+}
+
+static kiln_code interrupt_check(kiln *k) {
+    if (!k->options.interrupt(k->options.interrupt_context))
+        return KILN_OK;
+    return connection_fail(k, KILN_CANCELLED, "cancelled while waiting for kilnd");
+}
+
+kiln_code wait_message(kiln *k, Link *link, uint64_t deadline, bool cancellable, Message *message) {
+    cancellable = cancellable && k->options.interrupt;
+    Error error;
+    Str frame;
+    LinkStatus status = receive_eagerly(k, link, &frame, &error);
+    while (status == LINK_EMPTY) {
+        link_sleep(link, cancellable || deadline ? INTERRUPT_PERIOD_MS : -1);
+        status = link_receive(link, &frame, &error);
+        if (status == LINK_EMPTY && cancellable && interrupt_check(k))
+            return KILN_CANCELLED;
+        if (status == LINK_EMPTY && deadline && now_ns() > deadline)
+            return connection_fail(k, KILN_TIMEOUT, "kilnd at %s does not answer",
+                                   k->options.socket);
+    }
+    if (status == LINK_CLOSED)
+        return KILN_DISCONNECTED;
+    if (status == LINK_REFUSED || !document_unpack(&k->document, frame, &error) ||
+        !message_decode(&k->document.root, message, &error))
+        return connection_fail(k, (kiln_code)error.code, "cannot read the answer from %s: %s",
+                               k->options.socket, error.message);
+    if (message->type != MESSAGE_REPLY)
+        return connection_fail(k, KILN_PROTOCOL, "%s sent something other than a reply",
+                               k->options.socket);
+    return KILN_OK;
+}
+
+/* True once sending would not block, or would fail. Otherwise it has slept for a while. */
+static bool room_appears(Link *link, size_t size) {
+    if (!link->memory)
+        return poll(&(struct pollfd){link->socket, POLLOUT, 0}, 1, INTERRUPT_PERIOD_MS) > 0;
+    size = min_u64(size, RING_RECORD_MAX);
+    if (link->closed || ring_has_room(&link->out, size) || link_has_input(link))
+        return true;
+    atomic_store(&link->out.queue->writer_asleep, 1);
+    if (!ring_has_room(&link->out, size))
+        link_sleep(link, INTERRUPT_PERIOD_MS);
+    atomic_store(&link->out.queue->writer_asleep, 0);
+    return ring_has_room(&link->out, size);
+}
+
+kiln_code wait_room(kiln *k, size_t size) {
+    while (!room_appears(&k->link, size))
+        if (interrupt_check(k))
+            return KILN_CANCELLED;
+    return KILN_OK;
+}
