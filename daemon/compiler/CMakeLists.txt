@@ -1,0 +1,10 @@
+# For compressed fatbins.
+pkg_check_modules(DECOMPRESSORS REQUIRED IMPORTED_TARGET liblz4 libzstd)
+
+add_executable(kiln-compiler
+  binary.c cubin.c cubin_edit.c describe.c fatbin.c headers.c jit.c job.c linker.c main.c options.c
+  process.c ptx.c source.c symbol.c target.c tool.c)
+set_target_properties(kiln-compiler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${KILN_LIBEXEC_DIR})
+# supc++ is the static part of the C++ runtime that holds the demangler.
+target_link_libraries(kiln-compiler PRIVATE
+  kiln_host_build kiln_common kiln_cuda_headers PkgConfig::DECOMPRESSORS Threads::Threads supc++)

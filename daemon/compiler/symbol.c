@@ -54,8 +54,17 @@ static Str symbol_drop_file(Str symbol) {
     return length + 3 < rest.size ? text_from(rest, length + 2) : symbol;
 }
 
+/* Statics of the same name in several linked inputs are told apart by "$N" at the end. */
+static Str symbol_drop_number(Str symbol) {
+    size_t size = symbol.size;
+    while (size && isdigit((unsigned char)symbol.data[size - 1]))
+        size--;
+    bool numbered = size > 1 && size < symbol.size && symbol.data[size - 1] == '$';
+    return numbered ? (Str){symbol.data, size - 1} : symbol;
+}
+
 char *symbol_source_name(Str symbol) {
-    symbol = symbol_drop_file(symbol);
+    symbol = symbol_drop_number(symbol_drop_file(symbol));
     char *plain = strndup(symbol.data, symbol.size);
     int status = 0;
     char *name = plain && text_begins(symbol, "_Z") ? demangle(plain, NULL, NULL, &status) : NULL;
@@ -85,6 +94,18 @@ bool symbol_is_compiler_made(Str symbol, uint64_t size) {
     /* The libraries' headers define dozens of empty tag objects. */
     CLEANUP(pointer_free) char *name = size == 1 ? symbol_source_name(symbol) : NULL;
     return name && text_begins_any(str_from(name), libraries);
+}
+
+bool symbol_is_device_runtime(Str symbol) {
+    return text_begins(symbol, "__cudaCDP") ||
+           (text_take(&symbol, "cuda") && symbol.size && isupper((unsigned char)*symbol.data));
+}
+
+bool symbol_refuse_device_runtime(Str symbol, Error *error) {
+    return fail(error, ERR_UNSUPPORTED,
+                "'%.*s' is part of the device runtime (dynamic parallelism), whose launch pool "
+                "and limits would be shared by every client of the worker",
+                STR_ARG(symbol));
 }
 
 void symbol_pack(Pack *pack, Str symbol, const char *kinds) {

@@ -11,5 +11,8 @@
 char *symbol_source_name(Str symbol);
 /* Whether a variable is read-only data that the compiler or the toolkit's headers made. */
 bool symbol_is_compiler_made(Str symbol, uint64_t size);
+/* Whether an undefined symbol belongs to libcudadevrt, which is not offered, and the refusal. */
+bool symbol_is_device_runtime(Str symbol);
+bool symbol_refuse_device_runtime(Str symbol, Error *error);
 /* Packs an ArtifactSymbol (see build.h) as an array's element. `kinds` may be NULL. */
 void symbol_pack(Pack *pack, Str symbol, const char *kinds);

@@ -40,6 +40,21 @@ static inline bool text_among(Str word, const char *words) {
     return false;
 }
 
+/* Whether the text is not empty and has only letters of `set`. */
+static inline bool text_made_of(Str text, const char *set) {
+    for (size_t i = 0; i < text.size; i++)
+        if (!text.data[i] || !strchr(set, text.data[i]))
+            return false;
+    return text.size > 0;
+}
+
+#define TEXT_DIGITS "0123456789"
+#define TEXT_IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_$" TEXT_DIGITS
+
+static inline bool text_is_one_line(Str text) {
+    return !text_contains(text, "\n") && !text_contains(text, "\r");
+}
+
 static inline Str text_without_bom(Str text) {
     text_take(&text, "\xef\xbb\xbf");
     return text;

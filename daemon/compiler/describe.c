@@ -1,0 +1,80 @@
+#include "daemon/compiler/describe.h"
+
+#include "daemon/compiler/process.h"
+#include "daemon/compiler/symbol.h"
+
+static const char *kernel_kinds(const PtxModule *ptx, Str symbol) {
+    for (size_t i = 0; i < ptx->kernel_count; i++) {
+        const PtxKernel *kernel = &ptx->kernels[i];
+        if (!str_equal(kernel->symbol, symbol))
+            continue;
+        char *kinds = process_alloc(kernel->parameter_count + 1);
+        for (size_t j = 0; j < kernel->parameter_count; j++)
+            kinds[j] = kernel->parameters[j].kind;
+        return strchr(kinds, '?') ? NULL : kinds;
+    }
+    return NULL;
+}
+
+static bool kernel_is_unique(const Cubin *cubin, const Elf64_Sym *kernel) {
+    for (const Elf64_Sym *other = cubin->symbols; other < kernel; other++)
+        if (cubin_symbol_role(cubin, other) == SYMBOL_KERNEL &&
+            str_equal(cubin_symbol_name(cubin, other), cubin_symbol_name(cubin, kernel)))
+            return false;
+    return true;
+}
+
+static bool symbol_check(const Cubin *cubin, const Elf64_Sym *symbol, Error *error) {
+    Str name = cubin_symbol_name(cubin, symbol);
+    switch (cubin_symbol_role(cubin, symbol)) {
+    case SYMBOL_MANAGED:
+        return fail(error, ERR_UNSUPPORTED,
+                    "'%.*s' is __managed__, but a module's memory cannot be mapped into a client; "
+                    "use __device__ with read_global and write_global, or a host buffer",
+                    STR_ARG(name));
+    case SYMBOL_TEXTURE:
+        return fail(error, ERR_UNSUPPORTED,
+                    "'%.*s' is a texture, surface or sampler reference, whose binding every "
+                    "client of the module would share; pass a buffer instead",
+                    STR_ARG(name));
+    case SYMBOL_UNDEFINED:
+        return !symbol_is_device_runtime(name) || symbol_refuse_device_runtime(name, error);
+    case SYMBOL_KERNEL:
+        return ELF64_ST_BIND(symbol->st_info) != STB_LOCAL || kernel_is_unique(cubin, symbol) ||
+               fail(
+                   error, ERR_UNSUPPORTED,
+                   "several inputs define a static kernel '%.*s', and a launch could not say which",
+                   STR_ARG(name));
+    default:
+        return true;
+    }
+}
+
+static bool symbol_is_global(const Cubin *cubin, const Elf64_Sym *symbol, Value bound) {
+    Str name = cubin_symbol_name(cubin, symbol);
+    return cubin_symbol_role(cubin, symbol) == SYMBOL_VARIABLE &&
+           !symbol_is_compiler_made(name, symbol->st_size) && !map_get(bound, name.data);
+}
+
+bool describe_module(const Cubin *cubin, const PtxModule *ptx, Value bound, Pack *artifact,
+                     Error *error) {
+    const Elf64_Sym *end = cubin->symbols + cubin->symbol_count;
+    bool prints = false;
+    pack_array(artifact, "kernels");
+    for (const Elf64_Sym *symbol = cubin->symbols; symbol < end; symbol++) {
+        Str name = cubin_symbol_name(cubin, symbol);
+        if (!symbol_check(cubin, symbol, error))
+            return false;
+        if (cubin_symbol_role(cubin, symbol) == SYMBOL_KERNEL)
+            symbol_pack(artifact, name, kernel_kinds(ptx, name));
+        prints |= str_is(name, "vprintf");
+    }
+    pack_end(artifact);
+    pack_array(artifact, "globals");
+    for (const Elf64_Sym *symbol = cubin->symbols; symbol < end; symbol++)
+        if (symbol_is_global(cubin, symbol, bound))
+            symbol_pack(artifact, cubin_symbol_name(cubin, symbol), NULL);
+    pack_end(artifact);
+    pack_bool(artifact, "prints", prints);
+    return true;
+}

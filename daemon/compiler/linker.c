@@ -1,0 +1,135 @@
+#include "daemon/compiler/linker.h"
+
+#include <errno.h>
+#include <nvJitLink.h>
+
+#include "daemon/compiler/text.h"
+#include "daemon/compiler/tool.h"
+
+// clang-format off
+#define LINKER_ENTRIES(X) \
+    X(nvJitLinkCreate) X(nvJitLinkDestroy) X(nvJitLinkAddData) X(nvJitLinkComplete) \
+    X(nvJitLinkGetLinkedCubinSize) X(nvJitLinkGetLinkedCubin) \
+    X(nvJitLinkGetLinkedPtxSize) X(nvJitLinkGetLinkedPtx) \
+    X(nvJitLinkGetErrorLogSize) X(nvJitLinkGetErrorLog) \
+    X(nvJitLinkGetInfoLogSize) X(nvJitLinkGetInfoLog)
+// clang-format on
+
+static struct { LINKER_ENTRIES(TOOL_MEMBER) } linker;
+
+typedef struct {
+    const LinkJob *job;
+    bool lto, to_ptx;
+    Str output;
+} Pass;
+
+static Str handle_text(nvJitLinkHandle handle,
+                       nvJitLinkResult (*get_size)(nvJitLinkHandle, size_t *),
+                       nvJitLinkResult (*get)(nvJitLinkHandle, char *)) {
+    size_t size = 0;
+    if (!handle || get_size(handle, &size) != NVJITLINK_SUCCESS || size == 0)
+        return str_from("");
+    char *text = process_alloc(size + 1);
+    return str_from(get(handle, text) == NVJITLINK_SUCCESS ? text : "");
+}
+
+static Str handle_cubin(nvJitLinkHandle handle) {
+    size_t size = 0;
+    if (linker.nvJitLinkGetLinkedCubinSize(handle, &size) != NVJITLINK_SUCCESS)
+        return (Str){0};
+    char *data = process_alloc(size);
+    return (Str){data,
+                 linker.nvJitLinkGetLinkedCubin(handle, data) == NVJITLINK_SUCCESS ? size : 0};
+}
+
+static nvJitLinkResult handle_add(nvJitLinkHandle handle, const Code *code) {
+    nvJitLinkInputType type = NVJITLINK_INPUT_PTX;
+    Str data = {code->ptx.data, code->ptx.size + 1};
+    if (code->cubin.size) {
+        type = NVJITLINK_INPUT_CUBIN;
+        data = code->cubin;
+    } else if (code_is_lto(code)) {
+        type = code->ltoir.size ? NVJITLINK_INPUT_LTOIR : NVJITLINK_INPUT_FATBIN;
+        data = code->ltoir.size ? code->ltoir : code->fatbin;
+    }
+    return linker.nvJitLinkAddData(handle, type, data.data, data.size, code->name);
+}
+
+/* A .common variable, unlike any other, may differ in size from its declarations. */
+static Code stand_ins(const Words *names) {
+    static const char header[] = ".version 6.3\n.target sm_75\n.address_size 64\n";
+    static const char before[] = ".common .global .b8 ";
+    static const char after[] = "[1];\n";
+    size_t size = sizeof header;
+    for (size_t i = 0; i < names->count; i++)
+        size += sizeof before + strlen(names->items[i]) + sizeof after;
+    char *text = process_alloc(size);
+    char *end = stpcpy(text, header);
+    for (size_t i = 0; i < names->count; i++)
+        end = stpcpy(stpcpy(stpcpy(end, before), names->items[i]), after);
+    return (Code){.name = "symbols", .ptx = str_from(text)};
+}
+
+static nvJitLinkResult pass_link(const Pass *pass, nvJitLinkHandle *handle) {
+    const LinkJob *job = pass->job;
+    Words options = {0};
+    words_add(&options, process_format("-arch=%s", target_name(job->target)));
+    words_add(&options, "-no-cache");
+    if (pass->lto)
+        words_add(&options, "-lto");
+    if (pass->to_ptx)
+        words_add(&options, "-ptx");
+    words_extend(&options, &job->options);
+    nvJitLinkResult result = linker.nvJitLinkCreate(handle, (uint32_t)options.count, options.items);
+    for (size_t i = 0; result == NVJITLINK_SUCCESS && i < job->input_count; i++)
+        result = handle_add(*handle, &job->inputs[i]);
+    if (result == NVJITLINK_SUCCESS && job->bound.count && !pass->to_ptx) {
+        Code code = stand_ins(&job->bound);
+        result = handle_add(*handle, &code);
+    }
+    return result == NVJITLINK_SUCCESS ? linker.nvJitLinkComplete(*handle) : result;
+}
+
+/* nvJitLink reports success after some errors, a symbol defined twice among them. */
+static bool pass_run(void *context, Error *error) {
+    Pass *pass = context;
+    nvJitLinkHandle handle = NULL;
+    nvJitLinkResult result = pass_link(pass, &handle);
+    if (result != NVJITLINK_SUCCESS && errno == ENOMEM)
+        return fail_memory(error);
+    Str info = handle_text(handle, linker.nvJitLinkGetInfoLogSize, linker.nvJitLinkGetInfoLog);
+    Str errors = str_from(process_format(
+        "%s%s", process_take_output().data,
+        handle_text(handle, linker.nvJitLinkGetErrorLogSize, linker.nvJitLinkGetErrorLog).data));
+    bool ok = result == NVJITLINK_SUCCESS && !text_contains(errors, "error   :");
+    if (ok && pass->to_ptx)
+        pass->output =
+            handle_text(handle, linker.nvJitLinkGetLinkedPtxSize, linker.nvJitLinkGetLinkedPtx);
+    else if (ok)
+        pass->output = handle_cubin(handle);
+    if (handle)
+        linker.nvJitLinkDestroy(&handle);
+    if (!pass->to_ptx || !ok) {
+        process_log(info);
+        process_log(errors);
+    }
+    return pass->output.size ||
+           tool_fail(errors, process_format("nvJitLink failed with status %d", result), error);
+}
+
+bool linker_run(const LinkJob *job, Code *linked, Error *error) {
+    static const char *const names[] = {LINKER_ENTRIES(TOOL_NAME)};
+    size_t lto_count = 0;
+    for (size_t i = 0; i < job->input_count; i++)
+        lto_count += code_is_lto(&job->inputs[i]);
+    Pass cubin = {job, .lto = lto_count > 0};
+    /* Only PTX tells integer parameters from floats, and one pass does not give both forms. */
+    Pass ptx = {job, .lto = true, .to_ptx = true};
+    if (!tool_load("libnvJitLink.so.13", names, COUNT_OF(names), &linker, error) ||
+        !process_run_tool(pass_run, &cubin, error) ||
+        (lto_count == job->input_count && !process_run_tool(pass_run, &ptx, error)))
+        return false;
+    *linked =
+        (Code){.cubin = cubin.output, .ptx = ptx.output, .target = job->target, .executable = true};
+    return true;
+}
