@@ -20,7 +20,7 @@ typedef struct {
     Str ptx; /* NVRTC's, for this same source */
     const HostHeader *headers;
     size_t header_count;
-    /* As given to NVRTC. Those about macros, the dialect and pre-includes count here. */
+    /* As given to NVRTC. -D, -U, --std= and --pre-include= count here. */
     const char *const *options;
     size_t option_count;
     const HostName *names;

@@ -1,0 +1,25 @@
+pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3)
+find_library(KILN_BOOST_CONTEXT libboost_context.a REQUIRED)
+
+# A module of its own, so that FFTW is never in a process with NVIDIA's libraries.
+add_library(kiln-cpu MODULE
+  block.c context.c fault.c fft.c graph.c memory.c module.c services.c stream.c transfer.c)
+set_target_properties(kiln-cpu PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${KILN_LIBEXEC_DIR})
+# The driver's signatures have parameters that mean nothing here.
+target_compile_options(kiln-cpu PRIVATE -Wno-unused-parameter)
+set_source_files_properties(block.c services.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+target_link_libraries(kiln-cpu PRIVATE
+  kiln_common kiln_cuda_headers PkgConfig::FFTW ${KILN_BOOST_CONTEXT} Threads::Threads m)
+target_link_options(kiln-cpu PRIVATE
+  LINKER:--as-needed LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# A part of kiln-compiler, with the prelude embedded.
+set(host ${PROJECT_SOURCE_DIR}/daemon/compiler/host)
+set(prelude abi.h language.hpp threads.hpp math.hpp intrinsics.hpp)
+list(TRANSFORM prelude PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/prelude/)
+add_library(kiln_host_build STATIC
+  ${host}_build.c ${host}_needs.c ${host}_source.c ${host}_symbols.c)
+set_source_files_properties(${host}_source.c PROPERTIES
+  COMPILE_DEFINITIONS KILN_PRELUDE_DIR="${CMAKE_CURRENT_SOURCE_DIR}/prelude"
+  OBJECT_DEPENDS "${prelude}")
+target_link_libraries(kiln_host_build PUBLIC kiln_proto PRIVATE supc++)
