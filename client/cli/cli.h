@@ -29,6 +29,8 @@ typedef struct {
 } Common;
 
 extern Common common;
+/* A half-written file, which dying removes; or NULL. */
+extern const char *cli_unfinished_file;
 
 _Noreturn void cli_die(ExitStatus status, const char *format, ...) PRINTF_LIKE(2, 3);
 void cli_warn(const char *format, ...) PRINTF_LIKE(1, 2);
@@ -37,10 +39,15 @@ ExitStatus cli_status_of(kiln_code code);
 void cli_check(kiln *k, kiln_code code);
 /* Zeroed memory, never NULL. */
 void *cli_alloc(size_t count, size_t size);
+void *cli_resize(void *memory, size_t count, size_t size);
+/* Text that the caller frees. */
+char *cli_format(const char *format, ...) PRINTF_LIKE(1, 2);
 /* A whole file, or standard input for "-". The caller frees it; an uncounted NUL follows it. */
 char *cli_read_file(const char *path, size_t *size);
 
 kiln *cli_connect(void);
+/* The same, to the device that holds the named buffer, if `name` is not NULL. In buffers.c. */
+kiln *cli_connect_near(const char *name);
 /* For CLEANUP. */
 void cli_disconnect(kiln **k);
 /* A request without fields, or with those of the open map `fields`, which is freed. */
@@ -84,11 +91,19 @@ typedef struct {
 
 /* Parses a command's words, the first of which is its name, and serves --help. Returns operands. */
 Words options_parse(const Usage *usage, int argc, char **argv);
+/* Takes the common options in front of a command's name, and returns the index of that name. */
+int options_parse_leading(int argc, char **argv);
+void options_print_common(void);
 void words_add(Words *words, const char *word);
 void words_free(Words *words);
 /* Each dies, naming `what`, unless all of `text` is such a value. */
 uint64_t parse_count(const char *text, const char *what);
 double parse_number(const char *text, const char *what);
+/* Up to `most` counts, parted by commas or an x; returns how many. */
+unsigned parse_counts(const char *text, const char *what, uint64_t *counts, unsigned most);
+/* The index of `text` among the choices. */
+unsigned parse_choice(const char *text, const char *what, const char *const *choices, size_t count);
+bool text_ends_with(const char *text, const char *ending);
 
 /* ---- print.c: whatever clients wrote stays text ---- */
 
@@ -101,15 +116,31 @@ typedef struct {
 
 /* Escapes control characters and invalid UTF-8; with `lines`, newlines and tabs pass. */
 void print_text(FILE *file, Str text, bool lines);
+/* A log or kernels' output, ended with a newline unless it is empty. */
+void print_lines(FILE *file, const char *text);
 /* One line of JSON. Numbers that are not finite become null. */
 void print_json(Value value);
-/* Aligned columns, or CSV, from an array of maps. Fractions get six significant digits. */
+/* Aligned columns, or CSV, from an array of maps. Fractions get 6 digits, or 9 in CSV. */
 void print_table(msgpack_object_array rows, const Column *columns);
 void print_csv(msgpack_object_array rows, const Column *columns);
 /* Closes the pack's containers and decodes it, for the functions above. */
 Value report_finish(Pack *report, Document *document);
 /* The same, printed as JSON; frees the pack. */
 void report_print_json(Pack *report);
+/* Likewise for a pack that is an array of rows. */
+void report_print_table(Pack *report, const Column *columns);
+/* Adds all of `map` to the pack's open map. */
+void pack_entries(Pack *pack, Value map);
+
+/* Lenient, like map_get: what is no map, or no string, is empty. */
+static inline msgpack_object_map map_entries(Value map) {
+    return map && map->type == MSGPACK_OBJECT_MAP ? map->via.map : (msgpack_object_map){0};
+}
+
+static inline Str value_text(Value value) {
+    bool text = value && value->type == MSGPACK_OBJECT_STR;
+    return text ? (Str){value->via.str.ptr, value->via.str.size} : (Str){"", 0};
+}
 
 typedef struct {
     char text[24];

@@ -1,0 +1,150 @@
+/* Element types, and conversion to the single precision that the device computes in. */
+#include <float.h>
+#include <math.h>
+
+#include "client/cli/npy.h"
+
+static const DataType types[] = {
+    {"bool", "bool", 'b', 1},     {"i8", "int8", 'i', 1},          {"i16", "int16", 'i', 2},
+    {"i32", "int32", 'i', 4},     {"i64", "int64", 'i', 8},        {"u8", "uint8", 'u', 1},
+    {"u16", "uint16", 'u', 2},    {"u32", "uint32", 'u', 4},       {"u64", "uint64", 'u', 8},
+    {"f16", "float16", 'f', 2},   {"f32", "float32", 'f', 4},      {"f64", "float64", 'f', 8},
+    {"c64", "complex64", 'c', 8}, {"c128", "complex128", 'c', 16},
+};
+
+const DataType *type_find(Str name) {
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (str_is(name, types[i].name) || str_is(name, types[i].numpy))
+            return &types[i];
+    return NULL;
+}
+
+const DataType *type_of(char kind, uint64_t size) {
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (types[i].kind == kind && types[i].size == size)
+            return &types[i];
+    return NULL;
+}
+
+const DataType *type_parse(Str name, const char *what) {
+    const DataType *type = type_find(name);
+    if (!type)
+        cli_die(EXIT_USAGE,
+                "%s: the type '%.*s' is none of bool, i8 to i64, u8 to u64, f16, f32, "
+                "f64, c64 and c128",
+                what, STR_ARG(name));
+    return type;
+}
+
+void array_free(Array *array) {
+    free(array->data);
+    array->data = NULL;
+}
+
+static uint64_t product_saturated(uint64_t a, uint64_t b) {
+    uint64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
+uint64_t array_count(const Array *array) {
+    uint64_t count = 1;
+    for (unsigned axis = 0; axis < array->rank; axis++)
+        count = product_saturated(count, array->shape[axis]);
+    return count;
+}
+
+uint64_t array_bytes(const Array *array) {
+    return product_saturated(array_count(array), array->type->size);
+}
+
+void array_parse_shape(Array *array, const char *text) {
+    array->rank = parse_counts(text, "the shape", array->shape, RANK_MAX);
+}
+
+static double half_value(uint16_t bits) {
+    int exponent = bits >> 10 & 31;
+    int fraction = bits & 1023;
+    double magnitude = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
+    if (exponent == 31)
+        magnitude = fraction ? NAN : INFINITY;
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+static double integer_value(const void *data, uint64_t index, const DataType *type) {
+    bool sign = type->kind == 'i';
+    switch (type->size) {
+    case 1:
+        return sign ? ((const int8_t *)data)[index] : ((const uint8_t *)data)[index];
+    case 2:
+        return sign ? ((const int16_t *)data)[index] : ((const uint16_t *)data)[index];
+    case 4:
+        return sign ? (double)((const int32_t *)data)[index] : ((const uint32_t *)data)[index];
+    default:
+        return sign ? (double)((const int64_t *)data)[index]
+                    : (double)((const uint64_t *)data)[index];
+    }
+}
+
+double array_value(const Array *array, uint64_t index, unsigned part) {
+    const DataType *type = array->type;
+    const void *data = array->data;
+    unsigned size = type->size;
+    if (type->kind == 'c') {
+        index = 2 * index + part;
+        size /= 2;
+    } else if (part) {
+        return 0;
+    } else if (type->kind != 'f') {
+        return integer_value(data, index, type);
+    }
+    if (size == sizeof(float))
+        return ((const float *)data)[index];
+    return size == sizeof(double) ? ((const double *)data)[index]
+                                  : half_value(((const uint16_t *)data)[index]);
+}
+
+Levels array_levels(const Array *array) {
+    uint64_t count = array_count(array);
+    uint64_t length = array->rank ? array->shape[array->rank - 1] : 1;
+    Levels levels = {0};
+    for (uint64_t row = 0; row < count; row += length) {
+        double peak = 0;
+        for (uint64_t at = 2 * row; at < 2 * (row + length); at++) {
+            double magnitude = fabs(array_value(array, at / 2, at % 2));
+            if (magnitude > peak && isfinite(magnitude))
+                peak = magnitude;
+        }
+        if (peak > 0 && (levels.quietest == 0 || peak < levels.quietest))
+            levels.quietest = peak;
+        levels.loudest = fmax(levels.loudest, peak);
+    }
+    return levels;
+}
+
+void array_narrow(Array *array, const char *type_name, const char *path) {
+    const DataType *type = type_parse(str_from(type_name), path);
+    if (array->type == type)
+        return;
+    if (type != type_of('f', sizeof(float)) && type != type_of('c', 2 * sizeof(float)))
+        cli_die(EXIT_USAGE, "%s holds %s, and can be converted only to f32 or c64", path,
+                array->type->numpy);
+    if (array->type->kind == 'c' && type->kind != 'c')
+        cli_die(EXIT_USAGE, "%s is complex and cannot become %s", path, type->numpy);
+    Levels levels = array_levels(array);
+    if (levels.quietest > 0 && levels.quietest < FLT_MIN)
+        cli_warn("%s: values of at most %.1e are flushed to zero, or nearly, in float32; "
+                 "rescale the data",
+                 path, levels.quietest);
+    if (levels.loudest > FLT_MAX)
+        cli_warn("%s: values of up to %.1e become infinite in float32; rescale the data", path,
+                 levels.loudest);
+    uint64_t count = array_count(array);
+    unsigned parts = type->size / sizeof(float);
+    float *values = cli_alloc(count, type->size);
+    for (uint64_t i = 0; i < count; i++)
+        for (unsigned part = 0; part < parts; part++)
+            values[i * parts + part] = (float)array_value(array, i, part);
+    free(array->data);
+    array->data = (char *)values;
+    array->type = type;
+}

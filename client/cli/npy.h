@@ -1,0 +1,66 @@
+/* NumPy's .npy files, versions 1 to 3. A file that is not one ends the command, saying why. */
+#pragma once
+
+#include "client/cli/cli.h"
+
+enum { RANK_MAX = 64 };
+
+typedef struct {
+    const char *name;  /* on the command line, such as "f32" */
+    const char *numpy; /* such as "float32" */
+    char kind;         /* NumPy's letter: b, i, u, f or c */
+    unsigned size;
+} DataType;
+
+/* Always in C order and this machine's byte order. */
+typedef struct {
+    const DataType *type;
+    unsigned rank;
+    uint64_t shape[RANK_MAX];
+    char *data;
+} Array;
+
+/* Of the rows' largest finite magnitudes, the least that is not zero, and the greatest. */
+typedef struct {
+    double quietest, loudest;
+} Levels;
+
+/* ---- array.c ---- */
+
+const DataType *type_of(char kind, uint64_t size);
+/* By either name; NULL if there is none. */
+const DataType *type_find(Str name);
+/* The same, but dies, naming `what`. */
+const DataType *type_parse(Str name, const char *what);
+
+void array_free(Array *array);
+uint64_t array_count(const Array *array);
+uint64_t array_bytes(const Array *array);
+/* Takes a shape such as "16x1024". */
+void array_parse_shape(Array *array, const char *text);
+/* The real part of element `index`, or with `part` 1 the imaginary. */
+double array_value(const Array *array, uint64_t index, unsigned part);
+Levels array_levels(const Array *array);
+/* Converts to f32 or c64, with a warning that names `path` if the data does not survive it. */
+void array_narrow(Array *array, const char *type, const char *path);
+
+/* ---- npy.c ---- */
+
+Array npy_read(const char *path);
+
+/* A file that takes its name only once it is whole. One may be open at a time. */
+typedef struct {
+    FILE *file;
+    const char *path;
+    char *temporary;
+} OutputFile;
+
+/* Dies now, before any work is done, if `path` could not be written later. */
+void output_check(const char *path);
+OutputFile output_open(const char *path);
+void output_write(OutputFile *output, const void *data, size_t size);
+void output_close(OutputFile *output);
+
+/* Begins a .npy file, to which the caller writes the data. `descr` is a Python literal or NULL. */
+OutputFile npy_create(const char *path, const Array *layout, const char *descr);
+void npy_write(const char *path, const Array *array);
