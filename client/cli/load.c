@@ -23,7 +23,7 @@ static volatile sig_atomic_t interrupted;
 
 static void mix_parse(const char *text, uint64_t weights[LOAD_KINDS]) {
     CLEANUP(pointer_free) char *copy = cli_alloc(strlen(text) + 1, 1);
-    char *rest = memcpy(copy, text, strlen(text));
+    char *rest = memcpy(copy, text, strlen(text) + 1);
     uint64_t total = 0;
     for (char *item; (item = strsep(&rest, ","));) {
         const char *name = strsep(&item, "=");

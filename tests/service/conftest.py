@@ -3,7 +3,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from harness import Service
+
+from .harness import Service
 
 
 @pytest.fixture(scope="session")

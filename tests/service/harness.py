@@ -1,5 +1,4 @@
-"""Runs kilnd as a service manager would. The `kiln` command is the only client, so pytest is all
-that these tests need."""
+"""Runs kilnd as a service manager would, with the `kiln` command as its client."""
 
 import json
 import os
@@ -13,14 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from conftest import BUILD, DEVICE
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / os.environ.get("KILN_BUILD", "build")
 KILND = BUILD / "bin" / "kilnd"
 KILN = BUILD / "bin" / "kiln"
-DEVICE = os.environ.get("KILN_TEST_DEVICE") or (
-    "cuda:0" if Path("/dev/nvidiactl").exists() else "cpu"
-)
 PATIENCE = 60
 
 Word = str | Path

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from harness import KILN, PATIENCE, Service, run, wait_until
+
+from .harness import KILN, PATIENCE, Service, run, wait_until
 
 
 def test_the_default_mix_reaches_the_daemon_and_adds_up(service: Service) -> None:

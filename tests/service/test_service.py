@@ -8,7 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, DEVICE, KILND, Service, Word, need, run, wait_until
+from conftest import BUILD, DEVICE
+
+from .harness import KILND, Service, Word, need, run, wait_until
 
 MIB = 1 << 20
 EXIT_RESOURCE = 6

@@ -4,7 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import KILN, KILND, ROOT, need, run
+from conftest import ROOT
+
+from .harness import KILN, KILND, need, run
 
 UNITS = ROOT / "systemd"
 MAN = ROOT / "docs" / "man"
@@ -77,8 +79,11 @@ def test_the_manual_has_every_key_and_command() -> None:
         assert re.search(rf"^\.BR? {key}\b", (MAN / "kilnd.conf.5").read_text(), re.MULTILINE), key
     commands = re.findall(r"^  ([a-z]+)  ", run(KILN, "--help").stdout, re.MULTILINE)
     assert "load" in commands
+    page = (MAN / "kiln.1").read_text().replace("\\-", "-")
     for command in commands:
-        assert f'.SS "kiln {command}' in (MAN / "kiln.1").read_text()
+        assert f'.SS "kiln {command}' in page
+        for flag in re.findall(r"--[a-z-]+", run(KILN, command, "--help").stdout):
+            assert flag in page
 
 
 @pytest.mark.parametrize("page", ["kiln.1", "libkiln.3", "kilnd.conf.5", "kilnd.8"])
