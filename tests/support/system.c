@@ -137,6 +137,23 @@ bool process_is_running(pid_t pid) {
     return state && (state != 'Z' || process_field(pid, 20) > 1);
 }
 
+unsigned process_children(pid_t parent, pid_t *children, unsigned most) {
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        give_up("list processes");
+    unsigned count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (!pid || process_field(pid, 4) != (uint64_t)parent || !process_is_running(pid))
+            continue;
+        if (count < most)
+            children[count] = pid;
+        count++;
+    }
+    closedir(folder);
+    return count;
+}
+
 uint64_t process_memory(pid_t pid) {
     return process_field(pid, 24) * (uint64_t)sysconf(_SC_PAGESIZE);
 }

@@ -38,6 +38,8 @@ pid_t process_fork(void);
 int process_wait(pid_t pid, unsigned timeout_ms);
 /* False for a zombie. */
 bool process_is_running(pid_t pid);
+/* How many running children it has. The first `most` go to `children`. */
+unsigned process_children(pid_t parent, pid_t *children, unsigned most);
 /* Resident bytes; open descriptors; processor time in milliseconds. 0 where unknown. */
 uint64_t process_memory(pid_t pid);
 unsigned process_fd_count(pid_t pid);
