@@ -4,6 +4,7 @@ The build comes from $KILN_BUILD (default: build/), and the device from $KILN_TE
 the first GPU, or else the CPU device). `import kiln` finds the source tree, in child processes too.
 """
 
+import importlib
 import os
 import socket
 import subprocess
@@ -14,9 +15,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pytest
+
+if TYPE_CHECKING:
+    import kiln
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("KILN_BUILD") or ROOT / "build").resolve()
@@ -98,6 +103,19 @@ def start_daemon(tmp_path: Path) -> Iterator[Callable[..., Daemon]]:
         yield lambda *flags: stack.enter_context(
             Daemon(Path(tempfile.mkdtemp(dir=tmp_path)), *flags)
         )
+
+
+@pytest.fixture
+def gpu(daemon: Daemon) -> Iterator["kiln.Connection"]:
+    """A fresh connection to the shared daemon."""
+    with importlib.import_module("kiln").connect(daemon.socket) as connection:
+        yield connection
+
+
+@pytest.fixture
+def real_gpu(daemon: Daemon) -> None:
+    if not daemon.on_gpu:
+        pytest.skip("this needs a GPU")
 
 
 @pytest.fixture

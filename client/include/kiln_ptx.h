@@ -106,6 +106,8 @@ kiln_ptx_value kiln_ptx_special(kiln_ptx *ptx, const char *name);
 kiln_ptx_value kiln_ptx_variable(kiln_ptx *ptx, kiln_ptx_space space, kiln_ptx_type type,
                                  const char *name, size_t count, const void *initial);
 
+/* The type of a register or a lane; KILN_PTX_VOID for anything else. */
+kiln_ptx_type kiln_ptx_type_of(const kiln_ptx *ptx, kiln_ptx_value value);
 kiln_ptx_value kiln_ptx_lane(kiln_ptx_value vector, unsigned lane);
 kiln_ptx_value kiln_ptx_not(kiln_ptx_value predicate);
 /* The memory `offset` bytes past a register's value, a variable or another address. */

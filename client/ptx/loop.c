@@ -68,7 +68,7 @@ static Span loop_span(kiln_ptx *ptx, const Block *loop) {
 static kiln_ptx_value step_magnitude(kiln_ptx *ptx, kiln_ptx_type type, kiln_ptx_value step) {
     if (value_is_constant(step))
         return kiln_ptx_uint(step.kind == VALUE_NEGATIVE ? -step.bits : step.bits);
-    if (!type_in(operand_type(ptx, step), SIGNED))
+    if (!type_in(kiln_ptx_type_of(ptx, step), SIGNED))
         return step;
     /* The lowest signed value is its own abs, which is right when read as unsigned. */
     kiln_ptx_value magnitude = kiln_ptx_register(ptx, type_as(type, 'u'));
@@ -107,7 +107,7 @@ kiln_ptx_value kiln_ptx_loop(kiln_ptx *ptx, kiln_ptx_type type, kiln_ptx_value s
         loop_valid(ptx, type, start, stop, step) ? block_open(ptx, BLOCK_LOOP, "done") : NULL;
     if (!loop)
         return kiln_ptx_none();
-    kiln_ptx_type step_type = operand_type(ptx, step);
+    kiln_ptx_type step_type = kiln_ptx_type_of(ptx, step);
     loop->type = type;
     loop->top = kiln_ptx_label(ptx, "loop");
     loop->next = kiln_ptx_label(ptx, "next");

@@ -112,7 +112,7 @@ static kiln_ptx_type type_of_roles(const Attempt *attempt, const char *roles, bo
     const char *places = attempt->match.form->operands;
     kiln_ptx_type found = KILN_PTX_VOID;
     for (size_t i = 0; i < attempt->instruction->count && places[i]; i++) {
-        kiln_ptx_type type = operand_type(attempt->ptx, attempt->instruction->operands[i]);
+        kiln_ptx_type type = kiln_ptx_type_of(attempt->ptx, attempt->instruction->operands[i]);
         if (type == KILN_PTX_VOID || !strchr(roles, places[i]))
             continue;
         if (found == KILN_PTX_VOID || type_in(found, BITS))

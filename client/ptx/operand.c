@@ -59,7 +59,7 @@ Symbol *operand_symbol(const kiln_ptx *ptx, kiln_ptx_value value, SymbolKind kin
     return symbol && value.kind == VALUE_SYMBOL && symbol->kind == kind ? symbol : NULL;
 }
 
-kiln_ptx_type operand_type(const kiln_ptx *ptx, kiln_ptx_value value) {
+kiln_ptx_type kiln_ptx_type_of(const kiln_ptx *ptx, kiln_ptx_value value) {
     const Symbol *symbol = symbol_of(ptx, value);
     bool is_register = symbol && symbol->kind == SYMBOL_REGISTER && value.kind != VALUE_ADDRESS;
     return is_register ? symbol->type : KILN_PTX_VOID;
@@ -168,7 +168,7 @@ bool operand_fits(const kiln_ptx *ptx, kiln_ptx_value value, kiln_ptx_type type,
         return false;
     if (value_is_constant(value) && !(use & USE_WRITE))
         return constant_fits(value, type, why);
-    kiln_ptx_type have = operand_type(ptx, value);
+    kiln_ptx_type have = kiln_ptx_type_of(ptx, value);
     unsigned lanes = operand_lanes(ptx, value);
     if (have == KILN_PTX_VOID)
         return operand_refuse(why, "must be a .%s register", type_name(type));

@@ -111,8 +111,6 @@ static inline bool value_is_constant(kiln_ptx_value value) {
 }
 
 double constant_as_double(kiln_ptx_value constant);
-/* The type of a register or a lane, or else KILN_PTX_VOID. */
-kiln_ptx_type operand_type(const kiln_ptx *ptx, kiln_ptx_value value);
 /* Of a whole vector register; 1 for anything else. */
 unsigned operand_lanes(const kiln_ptx *ptx, kiln_ptx_value value);
 /* The symbol, if the value is one of that kind and nothing more. */

@@ -1,0 +1,69 @@
+"""Run GPU work through kilnd. Start with `kiln.connect()`; the PTX builder is `kiln.ptx`."""
+
+from . import ptx
+from ._arguments import Callback
+from ._connection import Connection, connect, stats
+from ._memory import Buffer
+from ._modules import Input, Kernel, Module
+from ._session import Attributes
+from ._signal import PEAK, Peaks, StoredPeaks
+from ._streams import Event, Graph, Stream
+from .errors import (
+    BadArgumentError,
+    BadHandleError,
+    CompileError,
+    DeadlineError,
+    DeniedError,
+    DeviceFaultError,
+    DisconnectedError,
+    Error,
+    ForkedError,
+    InternalError,
+    LimitError,
+    NoDeviceError,
+    OutOfMemoryError,
+    ProtocolError,
+    PtxError,
+    QuotaError,
+    UnknownMethodError,
+    UnsupportedError,
+    WorkInterruptedError,
+)
+
+__all__ = [
+    "PEAK",
+    "Attributes",
+    "BadArgumentError",
+    "BadHandleError",
+    "Buffer",
+    "Callback",
+    "CompileError",
+    "Connection",
+    "DeadlineError",
+    "DeniedError",
+    "DeviceFaultError",
+    "DisconnectedError",
+    "Error",
+    "Event",
+    "ForkedError",
+    "Graph",
+    "Input",
+    "InternalError",
+    "Kernel",
+    "LimitError",
+    "Module",
+    "NoDeviceError",
+    "OutOfMemoryError",
+    "Peaks",
+    "ProtocolError",
+    "PtxError",
+    "QuotaError",
+    "StoredPeaks",
+    "Stream",
+    "UnknownMethodError",
+    "UnsupportedError",
+    "WorkInterruptedError",
+    "connect",
+    "ptx",
+    "stats",
+]

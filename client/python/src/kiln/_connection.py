@@ -1,0 +1,137 @@
+"""The connection as its user sees it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal
+
+from ._library import Options, c_string, unsigned
+from ._memory import Buffer
+from ._modules import Input, Kernel, Module
+from ._session import Attributes, Session
+from ._signal import SignalSession
+from ._streams import Event, Graph, Stream
+
+Socket = str | os.PathLike[str] | None
+
+
+class Connection(SignalSession):
+    """A session with kilnd on one device; see `connect`."""
+
+    @property
+    def device(self) -> dict[str, Any]:
+        """Its `index`, `name`, `kind` ("cuda" or "cpu"), `target`, `memory` and more."""
+        return dict(self._hello["device"])
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        return dict(self._hello["limits"])
+
+    def compile(
+        self,
+        source: str,
+        options: Sequence[str] | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        names: Sequence[str] | None = None,
+        load: bool = True,
+        timeout_ms: int | None = None,
+    ) -> Module:
+        """Compiles CUDA C++. `names` are C++ name expressions, such as "scale<float>"."""
+        fields = {"source": source, "options": options, "headers": headers, "names": names}
+        return Module(self, self.call("compile", **fields, load=load, timeout_ms=timeout_ms))
+
+    def kernel(self, source: str, name: str, options: Sequence[str] | None = None) -> Kernel:
+        """One kernel of a source, as CuPy's `RawKernel(source, name, options)`."""
+        return self.compile(source, options, names=[name] if "<" in name else None)[name]
+
+    def link(
+        self,
+        inputs: Sequence[Input],
+        *,
+        jit: Mapping[str, Any] | None = None,
+        symbols: Mapping[str, Buffer] | None = None,
+        load: bool = True,
+        timeout_ms: int | None = None,
+    ) -> Module:
+        """`symbols` binds undefined variables to buffers, which the module then keeps alive."""
+        bound = dict(symbols) if symbols else None
+        fields = {"inputs": inputs, "jit": jit, "symbols": bound}
+        return Module(self, self.call("link", **fields, load=load, timeout_ms=timeout_ms), bound)
+
+    def load(
+        self,
+        data: str | bytes,
+        *,
+        jit: Mapping[str, Any] | None = None,
+        timeout_ms: int | None = None,
+    ) -> Module:
+        """Loads PTX, a cubin or a fatbin."""
+        return Module(self, self.call("load", data=data, jit=jit, timeout_ms=timeout_ms))
+
+    def sync(self, timeout_ms: int | None = None) -> None:
+        """Waits for all earlier work, which then counts as kept whatever faults later."""
+        self.call("sync", timeout_ms=timeout_ms)
+
+    @property
+    def done(self) -> bool:
+        """Whether all earlier work has ended."""
+        return bool(self.call("query")["done"])
+
+    def stream(self, priority: int = 0) -> Stream:
+        """A further stream; a negative priority is more urgent."""
+        return Stream(self, priority)
+
+    def event(self) -> Event:
+        return Event(self)
+
+    def wait(self, event: Event) -> None:
+        """Makes the first stream's later work wait for the event."""
+        self._post("wait", event=event)
+
+    def graph(self) -> AbstractContextManager[Graph]:
+        """Inside the `with` block, launches, copies and fills are recorded instead of run."""
+        return Graph(self)._recording()
+
+    def attributes(
+        self, of: Literal["device", "pool", "graph_memory", "coredump"] = "device"
+    ) -> Attributes:
+        return Attributes(self, object=of)
+
+    def stats(self) -> dict[str, Any]:
+        return self.call("stats")
+
+    def clear_cache(self) -> dict[str, Any]:
+        """Empties this user's compile cache; gives the `entries` and `bytes` removed."""
+        return self.call("clear_cache")
+
+
+def _options(socket: Socket, **fields: object) -> Options:
+    return Options(socket=None if socket is None else c_string(os.fspath(socket)), **fields)
+
+
+def connect(
+    socket: Socket = None,
+    *,
+    name: str | None = None,
+    device: int | None = None,
+    isolated: bool = False,
+    checked: bool = True,
+) -> Connection:
+    """Connects to `socket`, $KILN_SOCKET, $XDG_RUNTIME_DIR/kiln.sock or /run/kiln/kiln.sock.
+
+    `isolated` asks for a worker of one's own. With `checked=False` launches and other queued work
+    do not wait to be accepted, and a refusal is raised by the next call that waits.
+    """
+    options = _options(socket, isolated=isolated, checked=checked, pick_device=device is not None)
+    options.name = None if name is None else c_string(name)
+    options.device = unsigned("device", device or 0, 32)
+    return Connection(options)
+
+
+def stats(socket: Socket = None) -> dict[str, Any]:
+    """The daemon's statistics, without opening a session."""
+    with Session(_options(socket, stats_only=True)) as session:
+        return dict(session._hello["stats"])

@@ -1,0 +1,267 @@
+"""Buffers: the daemon's memory, seen as C-contiguous arrays."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import mmap
+import operator
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ._library import AllocOptions, c_string, unsigned
+from ._session import Attributes, Handle, Session
+from .errors import BadArgumentError
+
+if TYPE_CHECKING:
+    from ._streams import Stream
+
+Kind = Literal["device", "host", "pool", "managed"]
+Location = Literal["device", "host"]
+Shape = int | Sequence[int]
+_KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+def as_array(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """`data` as the device reads it: contiguous and in the host's byte order."""
+    array = np.asarray(memoryview(data) if isinstance(data, bytes) else data, dtype)
+    return np.asarray(array, device_dtype(array.dtype), order="C")
+
+
+def device_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    found = np.dtype(dtype)
+    if found.hasobject or not found.itemsize:
+        raise BadArgumentError(f"a buffer cannot hold {found}")
+    return found if found.isnative else found.newbyteorder("=")
+
+
+def dimensions(shape: Shape) -> tuple[int, ...]:
+    return tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+
+
+class Allocation(Handle):
+    """What a buffer shares with its views."""
+
+    def __init__(self, session: Session, number: int) -> None:
+        super().__init__(session, number)
+        self.mapping: mmap.mmap | None = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        extent = self._session._lib.kiln_buffer_info(self._session._pointer, self._number).contents
+        self.address: int = extent.address
+        self.size: int = extent.size
+        self.kind: Kind = _KINDS[extent.kind]
+
+
+class Buffer:
+    """Freed by `free`, by `with`, or once it and its views are garbage."""
+
+    def __init__(
+        self, memory: Allocation, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        self._memory = memory
+        self._session = memory._session
+        self._offset = offset
+        self.shape = shape
+        self.dtype = dtype
+        self.size = math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
+
+    @property
+    def kind(self) -> Kind:
+        return self._memory.kind
+
+    @property
+    def address(self) -> int:
+        """As kernels see it, for a struct's member. It does not keep the buffer alive."""
+        return self._memory.address + self._offset
+
+    def __repr__(self) -> str:
+        return f"<kiln.Buffer {self.dtype} {self.shape} in {self.kind} memory>"
+
+    def _wire(self) -> dict[str, Any]:
+        return {"buffer": self._memory, "offset": self._offset or None}
+
+    def _range(self) -> dict[str, Any]:
+        return {**self._wire(), "size": self.nbytes}
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a buffer without dimensions has no length")
+        return self.shape[0]
+
+    def __getitem__(self, index: int | slice) -> Buffer:
+        """A view of one row, or of a run of rows."""
+        rows = range(len(self))[index]
+        row_size = math.prod(self.shape[1:]) * self.dtype.itemsize
+        if isinstance(rows, int):
+            return Buffer(self._memory, self._offset + rows * row_size, self.shape[1:], self.dtype)
+        if rows.step != 1:
+            raise IndexError("a view is contiguous, so its step must be 1")
+        shape = (len(rows), *self.shape[1:])
+        return Buffer(self._memory, self._offset + rows.start * row_size, shape, self.dtype)
+
+    def view(self, dtype: DTypeLike, shape: Shape = -1) -> Buffer:
+        """The same bytes as another type and shape. One length may be -1."""
+        dtype, wanted = device_dtype(dtype), dimensions(shape)
+        known = math.prod(length for length in wanted if length != -1) * dtype.itemsize
+        full = tuple(self.nbytes // max(known, 1) if n == -1 else n for n in wanted)
+        if min(full, default=0) < 0 or math.prod(full) * dtype.itemsize != self.nbytes:
+            raise BadArgumentError(f"{self.nbytes} bytes are not {dtype} of shape {wanted}")
+        return Buffer(self._memory, self._offset, full, dtype)
+
+    def _transfer(
+        self, function: Any, array: NDArray[Any], stream: Stream | None, timeout_ms: int
+    ) -> None:
+        session = self._session
+        queue = stream._number_in(session) if stream else 0
+        where = (self._memory._number_in(session), self._offset)
+        timeout_ms = unsigned("timeout_ms", timeout_ms, 32)
+        session._invoke(function, *where, array.ctypes.data, self.nbytes, queue, timeout_ms)
+
+    def write(self, data: ArrayLike, *, stream: Stream | None = None, timeout_ms: int = 0) -> None:
+        """Converts and broadcasts `data` as `numpy.copyto` would. It is free again on return."""
+        array = as_array(data, None if isinstance(data, np.ndarray | bytes) else self.dtype)
+        if (array.dtype, array.shape) != (self.dtype, self.shape):
+            source, array = array, np.empty(self.shape, self.dtype)
+            np.copyto(array, source)
+        self._transfer(self._session._lib.kiln_write_on, array, stream, timeout_ms)
+
+    def read(
+        self, out: NDArray[Any] | None = None, *, stream: Stream | None = None, timeout_ms: int = 0
+    ) -> NDArray[Any]:
+        """A copy, taken after all earlier work, or after that of `stream`."""
+        if out is None:
+            out = np.empty(self.shape, self.dtype)
+        elif (out.dtype, out.shape) != (self.dtype, self.shape) or not out.flags.carray:
+            raise BadArgumentError(f"out must be writable, contiguous {self.dtype} {self.shape}")
+        self._transfer(self._session._lib.kiln_read_on, out, stream, timeout_ms)
+        return out
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """A host buffer's own bytes, without a copy; sync before reading what a kernel wrote.
+
+        The array has a mapping of its own, so it stays valid after the buffer is freed.
+        """
+        if self.kind != "host":
+            raise BadArgumentError(f"only host memory is mapped, not {self.kind}; use read()")
+        if self._memory.mapping is None:
+            fd, size = self.export()
+            try:
+                self._memory.mapping = mmap.mmap(fd, size)
+            finally:
+                os.close(fd)
+        flat = np.frombuffer(self._memory.mapping, self.dtype, self.size, self._offset)
+        return flat.reshape(self.shape)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.array.astype(dtype or self.dtype, copy=bool(copy))
+
+    def fill(self, value: ArrayLike = 0, *, stream: Stream | None = None) -> None:
+        """Sets every element, on the device if its bytes repeat every 4 or fewer."""
+        element = as_array(value, self.dtype).reshape(()).tobytes()
+        for size in (1, 2, 4):
+            if element == element[:size] * (len(element) // size):
+                self._session._post("fill", **self._range(), pattern=element[:size], stream=stream)
+                return
+        self.write(value, stream=stream)
+
+    def copy_from(self, source: Buffer, *, stream: Stream | None = None) -> None:
+        """Copies the bytes of a buffer of the same size, which must not overlap this one."""
+        if source.nbytes != self.nbytes:
+            raise BadArgumentError(f"cannot copy {source.nbytes} bytes into {self.nbytes}")
+        self._session._post("copy", to=self, **{"from": source}, size=self.nbytes, stream=stream)
+
+    def export(self) -> tuple[int, int]:
+        """The whole allocation's descriptor, which the caller closes, and the bytes to map."""
+        session, fd, size = self._session, ctypes.c_int(), ctypes.c_uint64()
+        session._invoke(session._lib.kiln_export, self._memory._number_in(session), fd, size)
+        return fd.value, size.value
+
+    def advise(self, advice: str, location: Location = "device") -> None:
+        self._session.call("advise", **self._range(), advice=advice, location=location)
+
+    def prefetch(self, location: Location = "device", *, stream: Stream | None = None) -> None:
+        self._session.call("prefetch", **self._range(), location=location, stream=stream)
+
+    def publish(self, name: str) -> None:
+        """Keeps the buffer for this user's later clients. Its address may change."""
+        session, memory = self._session, self._memory
+        if self.nbytes != memory.size:
+            raise BadArgumentError("a part of a buffer cannot be published")
+        with session._lock:
+            session._invoke(session._lib.kiln_publish, memory._number_in(session), c_string(name))
+            memory.refresh()
+
+    def attributes(self, of: Literal["pointer", "range"] = "pointer") -> Attributes:
+        return Attributes(
+            self._session, object=of, **(self._range() if of == "range" else self._wire())
+        )
+
+    def free(self) -> None:
+        """Frees the whole allocation, other views of it too. Queued work is not disturbed."""
+        self._memory.free()
+        self._memory.mapping = None
+
+    def __enter__(self) -> Buffer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.free()
+
+
+class MemorySession(Session):
+    """A connection's ways to get a buffer."""
+
+    def _allocate(self, function: Any, *arguments: object) -> Buffer:
+        number = ctypes.c_uint64()
+        with self._lock:
+            self._invoke(function, *arguments, number)
+            memory = Allocation(self, number.value)
+        return Buffer(memory, 0, (memory.size,), np.dtype(np.uint8))
+
+    def alloc(
+        self,
+        shape: Shape,
+        dtype: DTypeLike = np.uint8,
+        *,
+        kind: Kind = "device",
+        exportable: bool = False,
+    ) -> Buffer:
+        """Zeroed memory."""
+        if kind not in _KINDS:
+            raise BadArgumentError(f"kind must be one of {_KINDS}, not {kind!r}")
+        shape = tuple(unsigned("a length", length) for length in dimensions(shape))
+        dtype = device_dtype(dtype)
+        size = unsigned("the size", math.prod(shape) * dtype.itemsize)
+        options = AllocOptions(ctypes.sizeof(AllocOptions), _KINDS.index(kind), exportable)
+        # The daemon has no empty buffers, but NumPy has empty arrays.
+        whole = self._allocate(self._lib.kiln_alloc_with, max(size, 1), options)
+        return whole[:size].view(dtype, shape)
+
+    def upload(
+        self, data: ArrayLike, dtype: DTypeLike | None = None, *, kind: Kind = "device"
+    ) -> Buffer:
+        """A new buffer with a copy of an array, or of anything that NumPy makes one from."""
+        array = as_array(data, dtype)
+        buffer = self.alloc(array.shape, array.dtype, kind=kind)
+        buffer.write(array)
+        return buffer
+
+    def open(self, name: str, dtype: DTypeLike = np.uint8, shape: Shape = -1) -> Buffer:
+        """A published buffer. The daemon keeps only its bytes, so say what they are."""
+        return self._allocate(self._lib.kiln_open, c_string(name)).view(dtype, shape)
+
+    def names(self) -> dict[str, dict[str, Any]]:
+        """This user's published buffers, each with its `kind`, `size` and `clients`."""
+        return {entry["name"]: entry for entry in self.call("list")["names"]}
+
+    def remove(self, name: str) -> None:
+        """Withdraws a name. The buffer lives until its last holder frees it."""
+        self.call("remove", name=name)

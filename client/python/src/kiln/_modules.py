@@ -1,0 +1,122 @@
+"""Modules and their kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ._arguments import Arguments, KernelArguments
+from ._memory import Shape, as_array, dimensions
+from ._session import Attributes, Handle, Session
+from ._streams import Stream
+from .errors import BadArgumentError
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input of a link. `options`, `headers` and `names` are for source."""
+
+    kind: Literal["source", "ptx", "cubin", "fatbin", "ltoir"]
+    data: str | bytes
+    name: str | None = None
+    options: Sequence[str] | None = None
+    headers: Mapping[str, str] | None = None
+    names: Sequence[str] | None = None
+
+    def _wire(self) -> dict[str, Any]:
+        return vars(self)
+
+
+class Module(Handle):
+    """Compiled code with globals of its own. `module[name]` is a kernel."""
+
+    def __init__(self, session: Session, result: Mapping[str, Any], uses: object = None) -> None:
+        super().__init__(session, result["module"])
+        self.cached: bool = result["cached"]
+        self.log: str = result["log"]
+        self.wall_ms: float = result["wall_ms"]
+        self._uses = uses  # buffers that its symbols are bound to
+        self._found: dict[str, dict[str, Any]] = {}
+
+    def __getitem__(self, name: str) -> Kernel:
+        """By symbol, by a name expression given to the compile, or by an unambiguous C++ name."""
+        if name not in self._found:
+            self._found[name] = self._session.call("kernel", module=self, kernel=name)
+        return Kernel(self, self._found[name])
+
+    def describe(self) -> dict[str, Any]:
+        """Its `kernels` and `globals`."""
+        return self._session.call("describe", module=self)
+
+    def fetch(self, format: Literal["ptx", "cubin", "ltoir"]) -> bytes:
+        return bytes(self._session.call("fetch", module=self, format=format)["data"])
+
+    def read_global(self, name: str, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
+        """A global or constant as a flat array, after all earlier work."""
+        data = self._session.call("read_global", module=self, name=name)["data"]
+        return np.frombuffer(bytearray(data), dtype)
+
+    def write_global(
+        self, name: str, data: ArrayLike, dtype: DTypeLike | None = None, *, offset: int = 0
+    ) -> None:
+        """`offset` is in bytes. Plain numbers and lists need a `dtype`."""
+        if dtype is None and type(data) in (int, float, complex, list, tuple):
+            raise BadArgumentError(f"the type of {name} is unknown; give a dtype")
+        raw = as_array(data, dtype).tobytes()
+        self._session.call("write_global", module=self, name=name, offset=offset, data=raw)
+
+
+class Kernel:
+    """Called like CuPy's RawKernel. It keeps its module alive."""
+
+    def __init__(self, module: Module, info: Mapping[str, Any]) -> None:
+        self.module = module
+        self.name: str = info["name"]
+        self.params: list[dict[str, Any]] = info["params"]
+        self.registers: int = info["registers"]
+        self.shared: int = info["shared"]
+        self.local: int = info["local"]
+        self.max_threads: int = info["max_threads"]
+        self._session = module._session
+        self._which = {"module": module, "kernel": info["index"]}
+
+    def __repr__(self) -> str:
+        return f"<kiln.Kernel {self.name}>"
+
+    def __call__(
+        self,
+        grid: Shape,
+        block: Shape,
+        args: Arguments = (),
+        *,
+        shared_mem: int | None = None,
+        stream: Stream | None = None,
+        timeout_ms: int | None = None,
+        cooperative: bool = False,
+        cluster: Shape | None = None,
+    ) -> None:
+        """Queues a launch. The arguments are copied before it returns."""
+        self._session._post(
+            "launch",
+            **self._which,
+            grid=dimensions(grid),
+            block=dimensions(block),
+            args=KernelArguments(self.name, self.params, args),
+            shared=shared_mem,
+            stream=stream,
+            timeout_ms=timeout_ms,
+            cooperative=cooperative or None,
+            cluster=None if cluster is None else dimensions(cluster),
+        )
+
+    def suggest_block(self, shared_mem: int = 0) -> tuple[int, int]:
+        """The block size that fills the device best, and the smallest grid that then fills it."""
+        info = self._session.call("kernel", **self._which, shared=shared_mem)
+        return info["block_size"], info["min_grid"]
+
+    def attributes(self) -> Attributes:
+        return Attributes(self._session, object="function", **self._which)
