@@ -12,6 +12,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "daemon/compiler/text.h"
+
 #define COMPILER "/usr/bin/g++"
 #define ASSEMBLER "/usr/bin/as"
 #define LINKER "/usr/bin/ld"
@@ -22,12 +24,13 @@
  * them, and a null store or an endless loop must happen as written. Messages quote no source, since
  * #line can name any file.
  */
-#define COMPILER_FLAGS                                                                        \
-    "-O1", "-w", "-fPIC", "-fvisibility=hidden", "-fno-gnu-unique", "-fno-extern-tls-init",   \
-        "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-strict-aliasing",    \
-        "-fwrapv", "-fno-delete-null-pointer-checks", "-fno-finite-loops", "-fno-math-errno", \
-        "-ffp-contract=off", "-fsigned-char", "-fno-builtin-printf", "-fdata-sections",       \
-        "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fno-asynchronous-unwind-tables",       \
+#define COMPILER_FLAGS                                                                       \
+    "-O1", "-fwhole-program", "-w", "-Wno-narrowing", "-fno-access-control", "-fPIC",        \
+        "-fvisibility=hidden", "-fno-gnu-unique", "-fno-extern-tls-init", "-fno-exceptions", \
+        "-fno-rtti", "-fno-threadsafe-statics", "-fno-strict-aliasing", "-fwrapv",           \
+        "-fno-delete-null-pointer-checks", "-fno-finite-loops", "-fno-math-errno",           \
+        "-ffp-contract=off", "-fsigned-char", "-fno-builtin-printf", "-fdata-sections",      \
+        "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fno-asynchronous-unwind-tables",      \
         "-fdiagnostics-plain-output", "-fmax-errors=5"
 #define LINKER_FLAGS                                                                           \
     "-shared", "-s", "-Bsymbolic", "--gc-sections", "-z", "defs", "-z", "separate-code", "-z", \
@@ -90,16 +93,16 @@ static bool build_refuse(const Build *build, const char *tool, Error *error) {
         reason = log;
     const char *line = memrchr(log, '\n', (size_t)(reason - log));
     reason = line ? line + 1 : log;
-    int length = (int)strcspn(reason, "\n");
+    Str first = {reason, strcspn(reason, "\n")};
     free(error->log);
     error->log = log;
     if (strstr(log, "out of memory") || strstr(log, "virtual memory exhausted"))
         return fail(error, ERR_LIMIT, "%s ran out of memory", tool);
-    if (memmem(reason, (size_t)length, "'asm'", strlen("'asm'")))
+    if (text_contains(first, "'asm'") || text_contains(first, "put constraint"))
         return fail(error, ERR_UNSUPPORTED, "the CPU device cannot run inline assembly: %.*s",
-                    length, reason);
+                    (int)first.size, first.data);
     return fail(error, ERR_UNSUPPORTED, "the CPU device cannot run this source; %s says: %.*s",
-                tool, length, reason);
+                tool, (int)first.size, first.data);
 }
 
 static bool build_run(const Build *build, const char *const *arguments, Error *error) {

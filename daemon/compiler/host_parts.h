@@ -13,6 +13,16 @@ typedef struct {
 
 HostNeeds host_kernel_needs(Str ptx, Str symbol);
 
+/* A variable's first elements, as integers separated by commas. The rest are zero. */
+typedef struct {
+    unsigned element; /* bytes */
+    bool hexadecimal; /* the bits of one float, without a prefix */
+    Str values;
+} HostInitial;
+
+/* Whether the variable holds plain numbers and no code refers to it, as with most constexprs. */
+bool host_variable_is_inert(Str ptx, Str symbol, HostInitial *initial);
+
 Str host_prelude(void);
 /* Writes the whole translation unit. Header i goes to the empty file `header_fds[i]`. */
 bool host_source_write(const HostJob *job, const PtxModule *module, int fd, const int *header_fds,

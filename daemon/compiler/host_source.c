@@ -50,18 +50,30 @@ static bool token_take(Str *text, const char *token) {
     return text_take(text, token);
 }
 
+/* __CUDACC__ must stay undefined for the toolkit's headers, but hold for the client's text. */
+static void directive_write(FILE *out, Str line) {
+    for (; line.size; line = text_from(line, 1)) {
+        if (text_begins(line, "_CUDACC__") || text_begins(line, "_CUDACC_RTC__"))
+            fputs("_KILN", out);
+        fputc(*line.data, out);
+    }
+}
+
 static void line_write(const Writer *writer, Str file, Str line) {
     Str rest = line;
-    if (token_take(&rest, "#") && token_take(&rest, "include") &&
-        (token_take(&rest, "\"") || token_take(&rest, "<"))) {
-        const char *end = memchr(rest.data, rest.data[-1] == '<' ? '>' : '"', rest.size);
-        int fd = end ? header_find(writer, file, (Str){rest.data, (size_t)(end - rest.data)}) : -1;
-        if (fd >= 0) {
-            fprintf(writer->out, "#include \"/proc/self/fd/%d\"", fd);
-            line = (Str){end + 1, (size_t)(line.data + line.size - end - 1)};
-        }
-    }
-    fwrite(line.data, 1, line.size, writer->out);
+    bool directive = token_take(&rest, "#");
+    bool include = directive && token_take(&rest, "include");
+    int fd = -1;
+    if (include && token_take(&rest, "\""))
+        fd = header_find(writer, file, text_split(&rest, '"'));
+    else if (include && token_take(&rest, "<"))
+        fd = header_find(writer, file, text_split(&rest, '>'));
+    if (fd >= 0)
+        fprintf(writer->out, "#include \"/proc/self/fd/%d\"%.*s", fd, (int)rest.size, rest.data);
+    else if (directive)
+        directive_write(writer->out, line);
+    else
+        fwrite(line.data, 1, line.size, writer->out);
     fputc('\n', writer->out);
 }
 

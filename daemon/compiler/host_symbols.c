@@ -106,11 +106,21 @@ static bool kernels_write(const HostJob *job, const PtxModule *module, FILE *out
     return true;
 }
 
-/* Defines STAND_IN<index>: as the variable's name where C++ has one, or else as a variable. */
-static bool global_declare(const PtxVariable *global, size_t index, FILE *out) {
+/*
+ * Defines STAND_IN<index>: as the variable's name, or as a variable of its own where the host's may
+ * have no name, no storage or no declaration at all.
+ */
+static bool global_declare(Str ptx, const PtxVariable *global, size_t index, FILE *out) {
+    HostInitial initial;
+    if (global->size && host_variable_is_inert(ptx, global->symbol, &initial)) {
+        fprintf(out, "__kiln_kept __UINT%u_TYPE__ " STAND_IN "%zu[%" PRIu64 "] = {%s%.*s};\n",
+                8 * initial.element, index, global->size / initial.element,
+                initial.hexadecimal ? "0x" : "", (int)initial.values.size, initial.values.data);
+        return true;
+    }
     if (text_begins(global->symbol, "_ZZ") ||
         symbol_is_compiler_made(global->symbol, global->size)) {
-        fprintf(out, "char " STAND_IN "%zu[%" PRIu64 "];\n", index, global->size);
+        fprintf(out, "__kiln_kept char " STAND_IN "%zu[%" PRIu64 "];\n", index, global->size);
         return true;
     }
     CLEANUP(pointer_free) char *name = symbol_source_name(global->symbol);
@@ -122,9 +132,9 @@ static bool global_declare(const PtxVariable *global, size_t index, FILE *out) {
     return name != NULL;
 }
 
-static bool globals_write(const PtxModule *module, FILE *out) {
+static bool globals_write(Str ptx, const PtxModule *module, FILE *out) {
     for (size_t i = 0; i < module->variable_count; i++)
-        if (!global_declare(&module->variables[i], i, out))
+        if (!global_declare(ptx, &module->variables[i], i, out))
             return false;
     fputs("static const KilnCpuGlobal __kiln_globals[] = {\n", out);
     for (size_t i = 0; i < module->variable_count; i++) {
@@ -137,12 +147,12 @@ static bool globals_write(const PtxModule *module, FILE *out) {
 }
 
 bool host_table_write(const HostJob *job, const PtxModule *module, FILE *out, Error *error) {
-    if (!kernels_write(job, module, out) || !globals_write(module, out))
+    if (!kernels_write(job, module, out) || !globals_write(job->ptx, module, out))
         return fail_memory(error);
-    fputs(
-        "extern \"C\" __attribute__((visibility(\"default\"))) const KilnCpuModule __kiln_module ="
-        " {&__kiln::services, __kiln::locate, __kiln_kernels, __kiln_globals};\n",
-        out);
+    fputs("extern \"C\" __kiln_kept __attribute__((visibility(\"default\")))"
+          " const KilnCpuModule __kiln_module ="
+          " {&__kiln::services, __kiln::locate, __kiln_kernels, __kiln_globals};\n",
+          out);
     return true;
 }
 

@@ -18,7 +18,7 @@ set(host ${PROJECT_SOURCE_DIR}/daemon/compiler/host)
 set(prelude abi.h language.hpp threads.hpp math.hpp intrinsics.hpp)
 list(TRANSFORM prelude PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/prelude/)
 add_library(kiln_host_build STATIC
-  ${host}_build.c ${host}_needs.c ${host}_source.c ${host}_symbols.c)
+  ${host}_build.c ${host}_ptx.c ${host}_source.c ${host}_symbols.c)
 set_source_files_properties(${host}_source.c PROPERTIES
   COMPILE_DEFINITIONS KILN_PRELUDE_DIR="${CMAKE_CURRENT_SOURCE_DIR}/prelude"
   OBJECT_DEPENDS "${prelude}")

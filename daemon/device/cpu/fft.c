@@ -135,7 +135,8 @@ static size_t layout_work(const Layout *layout) {
 /* Moves transform `index` of `data` to the work area, or back. */
 static void layout_move(const Execution *run, const Layout *layout, long long index, void *data,
                         double *work, bool gather) {
-    float *singles = run->plan->single ? data : NULL;
+    const bool single = run->plan->single;
+    float *singles = data;
     double *doubles = data;
     const int parts = layout->parts;
     const long long count = layout->size[2];
@@ -148,8 +149,8 @@ static void layout_move(const Execution *run, const Layout *layout, long long in
             double *value = work + row * count * parts + part;
             for (long long i = 0, at = start + part; i < count; i++, at += step, value += parts)
                 if (gather)
-                    *value = sign * (singles ? singles[at] : doubles[at]);
-                else if (singles)
+                    *value = sign * (single ? singles[at] : doubles[at]);
+                else if (single)
                     singles[at] = (float)(sign * *value);
                 else
                     doubles[at] = sign * *value;

@@ -7,6 +7,7 @@
  */
 #define __CUDA_RUNTIME_API_H__
 #define __CUDA_RUNTIME_H__
+#define __DEVICE_LAUNCH_PARAMETERS_H__
 #include <bits/move.h>
 #include <initializer_list>
 #include <new>
@@ -28,13 +29,20 @@
 #define __grid_constant__
 #define __builtin_assume(condition) ((void)0)
 
+/* The client's directives test these in place of __CUDACC__ and __CUDACC_RTC__. */
+#define __KILN_CUDACC__ 1
+#define __KILN_CUDACC_RTC__ 1
+
+/* The source is built as a whole program, which drops whatever no kernel uses, except these. */
+#define __kiln_kept __attribute__((externally_visible))
+
 static __thread uint3 threadIdx, blockIdx;
 static __thread dim3 blockDim, gridDim;
 constexpr int warpSize = KILN_CPU_WARP;
 
 extern "C" {
 /* Every `extern __shared__` array is made an alias of this. */
-alignas(1024) __thread char __kiln_dynamic_shared[KILN_CPU_SHARED_MAX];
+alignas(1024) __kiln_kept __thread char __kiln_dynamic_shared[KILN_CPU_SHARED_MAX];
 void *__dso_handle;
 }
 

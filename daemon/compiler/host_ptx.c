@@ -1,4 +1,4 @@
-/* Reads a kernel's needs from PTX as NVRTC writes it, one declaration to a line. */
+/* What only the host build needs from PTX. It relies on the way NVRTC lays the text out. */
 #include "daemon/compiler/host_parts.h"
 
 #include "daemon/compiler/text.h"
@@ -23,7 +23,8 @@ static void variable_add(unsigned *total, Str line, Str user) {
     while (text_take(&name, " ") || text_take(&name, "\t"))
         continue;
     if (memmem(user.data, user.size, name.data, name.size))
-        *total = (unsigned)round_up(*total, alignment) + element * number_take(&line);
+        *total =
+            (unsigned)round_up(*total, alignment ? alignment : 1) + element * number_take(&line);
 }
 
 static void needs_read(HostNeeds *needs, Str lines, Str user) {
@@ -65,4 +66,38 @@ HostNeeds host_kernel_needs(Str ptx, Str symbol) {
     needs.max_threads = BLOCK_THREADS_MAX;
     needs_read(&needs, kernel, kernel);
     return needs;
+}
+
+/* The offset of the first whole word `word` from `start` on, or the text's size. */
+static size_t word_find(Str text, size_t start, Str word) {
+    for (const char *at;
+         (at = memmem(text.data + start, text.size - start, word.data, word.size));) {
+        size_t offset = (size_t)(at - text.data);
+        start = offset + word.size;
+        if (offset && start < text.size && !strchr(TEXT_IDENTIFIER ".%", at[-1]) &&
+            !strchr(TEXT_IDENTIFIER, text.data[start]))
+            return offset;
+    }
+    return text.size;
+}
+
+bool host_variable_is_inert(Str ptx, Str symbol, HostInitial *initial) {
+    ptx = text_before(ptx, "\t.section\t.debug");
+    size_t offset = word_find(ptx, 0, symbol);
+    size_t end = offset + symbol.size;
+    if (end > ptx.size || word_find(ptx, end, symbol) < ptx.size)
+        return false;
+    const char *dot = memrchr(ptx.data, '.', offset);
+    Str type = {dot, dot ? (size_t)(ptx.data + offset - dot) : 0};
+    Str values = text_before(text_from(ptx, end), ";");
+    text_split(&values, '=');
+    text_take(&values, " ");
+    *initial =
+        (HostInitial){number_take(&type) / 8, text_take(&values, "0f") || text_take(&values, "0d")};
+    text_take(&values, "{");
+    initial->values = text_split(&values, '}');
+    return initial->element &&
+           (!initial->values.size ||
+            text_made_of(initial->values,
+                         initial->hexadecimal ? TEXT_DIGITS "ABCDEF" : TEXT_DIGITS "-, "));
 }
