@@ -151,7 +151,7 @@ static void param_store(kiln_ptx *ptx, const char *param, kiln_ptx_type type,
 /* Stores the arguments and lists their .param variables in `list`. */
 static void call_pass(kiln_ptx *ptx, const Symbol *callee, const kiln_ptx_value *args, Text *list) {
     for (size_t i = 0; i < callee->params.size; i++) {
-        kiln_ptx_type type = callee->params.data[i];
+        kiln_ptx_type type = (unsigned char)callee->params.data[i];
         text_add(list, "%s", i ? ", " : "");
         size_t name = list->size;
         text_add(list, "$arg%zu", i);

@@ -37,7 +37,7 @@ static void assemble(const char *target, const char *const *texts) {
         ok = !nvJitLinkAddData(link, NVJITLINK_INPUT_PTX, texts[i], strlen(texts[i]) + 1, "built");
     size_t size = 0;
     ok = ok && !nvJitLinkComplete(link) && !nvJitLinkGetLinkedCubinSize(link, &size) && size;
-    if (!ok)
+    if (!ok && texts[0])
         explain(link, texts[0]);
     nvJitLinkDestroy(&link);
     check(ok, "nvJitLink refused the program for %s", target);

@@ -4,6 +4,7 @@ import itertools
 import operator
 import re
 import struct
+import subprocess
 
 import numpy as np
 import pytest
@@ -171,3 +172,13 @@ def test_misuse_raises_at_its_line_and_sticks():
         p.op("neg", x, x)
     with pytest.raises(kiln.PtxError, match="released"):
         p.render()
+
+
+def test_the_c_example(build, daemon, gpu):
+    example = build / "examples/example-ptx-saxpy"
+    if not example.exists():
+        pytest.skip("the examples are not built")
+    built = kiln.Input("ptx", subprocess.check_output([example]))
+    assert b"saxpy" in gpu.link([built], load=False).fetch("cubin")
+    if daemon.on_gpu:
+        assert subprocess.check_output([example, "--run"], env=daemon.env) == b"12 24 36 48\n"
