@@ -41,6 +41,15 @@ TEST(the_operator_sets_the_default_and_the_maximum) {
                KILN_LIMIT, "10000");
     kiln_fails(k, kiln_sync_stream(k, 0, 10001), KILN_LIMIT, "10000");
 
+    /* Releases that the worker makes while this client sleeps must not look like stuck work. */
+    Client *sleeper = client_open();
+    kiln_ok(sleeper->k, kiln_create_stream(sleeper->k, 0, &(kiln_stream){0}));
+    kiln_buffer scratch = alloc_or_skip(sleeper->k, 64, KILN_MEMORY_POOL);
+    Hold brief = hold_start(sleeper, LAUNCH(.timeout_ms = 10000));
+    kiln_ok(sleeper->k, kiln_free(sleeper->k, scratch));
+    kiln_ok(sleeper->k, kiln_ping(sleeper->k));
+    hold_release(brief);
+
     Hold longer = hold_start(c, LAUNCH(.timeout_ms = 10000));
     sleep_ms(1300);
     hold_release(longer);

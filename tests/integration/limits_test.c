@@ -70,7 +70,7 @@ TEST(unclaimed_descriptors_are_bounded_and_closed) {
     int fd = test_memfd(4096, 0);
     unsigned before = process_fd_count(worker);
     Raw *raw = test_raw(*state);
-    raw_refused(raw, ERR_PROTOCOL, "descriptor", "alloc", "{size: 8, kind: host, fds: 1}");
+    raw_refused(raw, ERR_BAD_ARGUMENT, "descriptor", "alloc", "{size: 8, kind: host, fds: 1}");
     for (unsigned i = 0; i < 8; i++) {
         raw->next_fd = fd;
         raw_ok(raw, "ping", "{}");

@@ -230,6 +230,16 @@ TEST(managed_memory_takes_advice_and_is_never_oversubscribed) {
     kiln *k = c->k;
     kiln_buffer buffer = alloc_or_skip(k, MIB, KILN_MEMORY_MANAGED);
     kiln_buffer unused;
+    kiln_fails(k, kiln_advise(k, buffer, 0, MIB, "hurry", KILN_ON_HOST), KILN_BAD_ARGUMENT,
+               "hurry");
+    kiln_fails(k, kiln_prefetch(k, c->cell, 0, 8, KILN_ON_HOST, 0), KILN_BAD_ARGUMENT, "managed");
+    kiln_code code = alloc_kind(k, kiln_device_info(k)->memory + GIB, KILN_MEMORY_MANAGED, &unused);
+    check(code == KILN_QUOTA || code == KILN_OUT_OF_MEMORY, "got %s", kiln_code_name(code));
+    if (!test_on_gpu()) {
+        kiln_fails(k, kiln_prefetch(k, buffer, 0, MIB, KILN_ON_HOST, 0), KILN_UNSUPPORTED,
+                   "prefetch");
+        return;
+    }
     pattern_put(c, KILN_BUFFER(buffer), MIB, 3);
     for (const char *const *advice =
              WORDS("read_mostly", "unset_read_mostly", "preferred_location",
@@ -239,11 +249,6 @@ TEST(managed_memory_takes_advice_and_is_never_oversubscribed) {
     kiln_ok(k, kiln_prefetch(k, buffer, 0, MIB, KILN_ON_HOST, 0));
     kiln_ok(k, kiln_prefetch(k, buffer, 4096, 4096, KILN_ON_DEVICE, 0));
     pattern_check(c, KILN_BUFFER(buffer), MIB, 3);
-    kiln_fails(k, kiln_advise(k, buffer, 0, MIB, "hurry", KILN_ON_HOST), KILN_BAD_ARGUMENT,
-               "hurry");
-    kiln_fails(k, kiln_prefetch(k, c->cell, 0, 8, KILN_ON_HOST, 0), KILN_BAD_ARGUMENT, "managed");
-    kiln_code code = alloc_kind(k, kiln_device_info(k)->memory + GIB, KILN_MEMORY_MANAGED, &unused);
-    check(code == KILN_QUOTA || code == KILN_OUT_OF_MEMORY, "got %s", kiln_code_name(code));
 }
 
 #define STRING(name) #name

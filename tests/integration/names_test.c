@@ -104,6 +104,24 @@ TEST(a_name_is_charged_until_it_is_removed) {
     kiln_ok(k, kiln_alloc(k, 80 * MIB, &buffer));
 }
 
+TEST(a_removed_buffer_outlives_every_openers_queued_work) {
+    Client *slow = client_open();
+    kiln *quick = test_connect();
+    const uint64_t *value = test_random_memory(8);
+    kiln_buffer own = test_upload(quick, value, 8);
+    kiln_ok(quick, kiln_publish(quick, own, "brief"));
+    kiln_buffer opened = open_name(slow->k, "brief");
+    Hold hold = hold_start(slow, NULL);
+    kiln_ok(slow->k, kiln_copy(slow->k, slow->cell, 0, opened, 0, 8, 0));
+    kiln_ok(slow->k, kiln_free(slow->k, opened));
+    kiln_ok(slow->k, kiln_ping(slow->k));
+    kiln_ok(quick, kiln_remove(quick, "brief"));
+    kiln_ok(quick, kiln_free(quick, own));
+    sleep_ms(300); /* time for the worker to unmap what it takes for unused */
+    hold_release(hold);
+    check_int(read_u64(slow->k, slow->cell), ==, *value);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_small_buffer_outlives_its_publisher),
@@ -112,6 +130,7 @@ int main(void) {
         cmocka_unit_test(openers_share_the_bytes_until_the_last_one_closes),
         cmocka_unit_test(a_taken_unknown_or_unfit_name_is_refused),
         cmocka_unit_test(a_name_is_charged_until_it_is_removed),
+        cmocka_unit_test(a_removed_buffer_outlives_every_openers_queued_work),
     };
     return test_main(tests, setup_daemon, NULL);
 }

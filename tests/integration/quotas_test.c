@@ -113,8 +113,9 @@ TEST(a_full_device_is_not_a_quota) {
     test_daemon(.flags = WORDS("--quota-device-memory", "8192GiB"));
     kiln *k = test_connect();
     kiln_buffer buffer;
-    kiln_fails(k, kiln_alloc(k, kiln_device_info(k)->memory + GIB, &buffer), KILN_OUT_OF_MEMORY,
-               "");
+    uint64_t size = kiln_device_info(k)->memory - MIB;
+    test_alloc(k, 16 * MIB);
+    kiln_fails(k, kiln_alloc(k, size, &buffer), KILN_OUT_OF_MEMORY, "memory");
     check_int(read_u64(k, test_alloc(k, MIB)), ==, 0);
 }
 
@@ -197,6 +198,23 @@ TEST(an_idle_worker_retires_and_names_stay) {
     assert_string_equal(test_download(k, buffer, 5), "kept");
 }
 
+TEST(memory_freed_behind_queued_work_is_waited_for) {
+    for (int several_streams = 0; several_streams < 2; several_streams++) {
+        Raw *raw = test_raw(*state);
+        if (several_streams)
+            raw_ok(raw, "stream", "{}");
+        uint64_t buffer = raw_alloc(raw, DEVICE_QUOTA * 6 / 10);
+        Hold hold = raw_hold_launch(raw, raw_module(raw), 20000);
+        raw_ok(raw, "free", "{handle: %lu}", buffer);
+        raw_request(raw, "alloc", "{size: %lu}", DEVICE_QUOTA * 6 / 10);
+        sleep_ms(50);
+        hold_release(hold);
+        raw_receive_ok(raw);
+        raw_close(raw);
+        wait_for_departures(state);
+    }
+}
+
 #define ALONE(test) cmocka_unit_test_setup(test, wait_for_departures)
 
 int main(void) {
@@ -213,6 +231,7 @@ int main(void) {
         cmocka_unit_test(connections_and_handles_are_counted_across_clients),
         cmocka_unit_test(compiles_past_the_quota_wait_their_turn),
         cmocka_unit_test(an_idle_worker_retires_and_names_stay),
+        ALONE(memory_freed_behind_queued_work_is_waited_for),
     };
     return test_main(tests, setup, NULL);
 }

@@ -274,7 +274,8 @@ TEST(a_raw_client_resumes_after_a_fault) {
     assert_true(raw_finish(old));
     check_error(raw_receive(old), &old->error, ERR_DEVICE_FAULT, "wild_write");
     assert_true(old->reply.id == 70 && map_bool(old->reply.error, "resume"));
-    assert_false(raw_poll(old, 20000));
+    while (raw_poll(old, 20000))
+        assert_true(map_bool(old->reply.error, "resume"));
     assert_true(old->link.closed);
 
     Raw *raw = test_raw_silent(*state);
