@@ -238,7 +238,7 @@ int correlate_main(int argc, char **argv) {
     Given given = {0};
     const Option options[] = {
         {"n", 'n', OPTION_TEXT, (void *)&given.n, "N",
-         "the transform's length: by default 2^(k+1) for 2^k + 1 bins, else the bins"},
+         "the transform's length; 2^k + 1 bins imply 2^(k+1)"},
         {"kmin", 0, OPTION_TEXT, (void *)&given.kmin, "LIST", "the band's first bin, per template"},
         {"kmax", 0, OPTION_TEXT, (void *)&given.kmax, "LIST", "the bin after its last"},
         {"start", 0, OPTION_TEXT, (void *)&given.start, "LIST",

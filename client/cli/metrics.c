@@ -70,7 +70,8 @@ static void devices_print(msgpack_object_array devices) {
     }
 }
 
-/* One sample for each entry of a user's map `section`, whose key becomes `label`. */
+/* One sample for each entry of a user's map `section`, whose key becomes `label`, if there is one.
+ */
 typedef struct {
     Family family;
     const char *section, *label;
@@ -79,7 +80,8 @@ typedef struct {
 } UserFamily;
 
 static const char *const cache_results[] = {"memory_hits", "disk_hits", "merged", "misses", NULL};
-static const char *const cache_sizes[] = {"entries", "bytes", NULL};
+static const char *const cache_entries[] = {"entries", NULL};
+static const char *const cache_bytes[] = {"bytes", NULL};
 
 static const UserFamily user_families[] = {
     {{"usage", "gauge", "A user's use of a resource; memory is in bytes."},
@@ -96,7 +98,8 @@ static const UserFamily user_families[] = {
      "result",
      NULL,
      cache_results},
-    {{"cache_size", "gauge", "The compile cache's size."}, "cache", "unit", NULL, cache_sizes},
+    {{"cache_entries", "gauge", "Entries in the compile cache."}, "cache", .keys = cache_entries},
+    {{"cache_bytes", "gauge", "The compile cache's size."}, "cache", .keys = cache_bytes},
 };
 
 static bool key_is_wanted(Str key, const char *const *keys) {
@@ -113,7 +116,8 @@ static void user_family_print(const UserFamily *family, Value user) {
         if (!key_is_wanted(key, family->keys))
             continue;
         sample_begin(family->family.name, "uid", user, "uid");
-        label_print(family->label, key);
+        if (family->label)
+            label_print(family->label, key);
         sample_end(family->field ? map_get(entry, family->field) : entry);
     }
 }
