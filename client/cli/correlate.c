@@ -131,7 +131,7 @@ static void underflow_warn(const Search *search) {
         cli_warn("templates near %.1e times data near %.1e are flushed to zero, or nearly, in "
                  "float32; rescale the files first",
                  template, segment);
-    else if (squared && product * scale > 0 && product * scale < sqrt(FLT_MIN))
+    else if (squared && product * scale > 0 && product * scale < sqrtf(FLT_MIN))
         cli_warn("results near %.1e may be flushed to zero once squared in float32; raise --scale",
                  product * scale);
 }

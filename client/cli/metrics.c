@@ -16,8 +16,8 @@ static void label_print(const char *name, Str value) {
     printf(",%s=\"", name);
     size_t plain = 0;
     for (size_t at = 0; at <= value.size; at++) {
-        char byte = at < value.size ? value.data[at] : '\0';
-        if (byte != '"' && byte != '\\' && (unsigned char)byte >= ' ' && byte != 0x7f)
+        int byte = at < value.size ? (unsigned char)value.data[at] : 0;
+        if (byte != '"' && byte != '\\' && byte >= ' ' && byte != 0x7f)
             continue;
         fwrite(value.data + plain, 1, at - plain, stdout);
         plain = at + 1;

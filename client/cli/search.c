@@ -36,7 +36,7 @@ static uint64_t row_bytes(const Search *search, const Rows *rows) {
 }
 
 static uint32_t batch_size(const Search *search, uint64_t out_bytes_each) {
-    uint64_t bytes = max_u64(row_bytes(search, &search->templates), out_bytes_each);
+    uint64_t bytes = max_u64(max_u64(row_bytes(search, &search->templates), out_bytes_each), 1);
     uint64_t samples = pairs_per_template(search) * search->n;
     uint64_t size =
         search->batch ? search->batch : min_u64(BATCH_BYTES / bytes, BATCH_SAMPLES / samples);

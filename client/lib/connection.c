@@ -8,6 +8,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "client/lib/state.h"
 
@@ -54,6 +55,22 @@ static kiln_code fail_restless(kiln *k) {
                            RECOVERIES_MAX);
 }
 
+/* Unserved posted calls may depend on what was lost, so they are lost with it. */
+static kiln_code loss_report(kiln *k, Value error, uint64_t received) {
+    kiln_code code = error ? report_wire_error(k, error)
+                           : connection_fail(k, KILN_INTERRUPTED,
+                                             "the worker ended, and it is unknown which calls ran");
+    if (k->log.count && received < k->log.first + k->log.count &&
+        !(k->failure.lost & KILN_LOST_WORK)) {
+        char *end = strchr(k->failure.error.message, '\0');
+        snprintf(end, (size_t)(k->failure.error.message + ERROR_MESSAGE_SIZE - end),
+                 "; posted calls were dropped");
+        k->failure.lost |= KILN_LOST_WORK;
+    }
+    log_restart(&k->log, 0);
+    return code;
+}
+
 /* Resumes the session. `*begun` is set if the outstanding request had been begun. */
 static kiln_code recover(kiln *k, bool *begun) {
     for (int round = 0; round < RECOVERIES_MAX; round++) {
@@ -66,13 +83,8 @@ static kiln_code recover(kiln *k, bool *begun) {
         *begun |= k->awaited && received > first + k->log.count;
         k->awaited = AWAIT_NONE;
         Value error = map_get(resumed, "error");
-        bool harmed = error && error->type == MSGPACK_OBJECT_MAP;
-        if (harmed || received < first) {
-            log_restart(&k->log, 0);
-            return harmed ? report_wire_error(k, error)
-                          : connection_fail(k, KILN_INTERRUPTED,
-                                            "the worker ended, and it is unknown which calls ran");
-        }
+        if (error || received < first)
+            return loss_report(k, error, received);
         k->ended = !log_resend(&k->log, received - first, &k->link);
         if (!k->ended)
             return KILN_OK;
@@ -144,7 +156,7 @@ static kiln_code settle(kiln *k) {
     }
     if (map_get(reply.error, "method")) {
         map_error(reply.error, &k->refusal);
-        error_prefix(&k->refusal, "an earlier %.*s", STR_ARG(map_str(reply.error, "method")));
+        report_origin(&k->refusal, map_str(reply.error, "method"));
     } else if (purpose == AWAIT_RING) {
         k->options.no_ring = reply.error != NULL;
         return reply.error ? KILN_OK : ring_attach(k);

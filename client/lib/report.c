@@ -67,13 +67,20 @@ static char **suspects_decode(msgpack_object_array kernels) {
     return names;
 }
 
+void report_origin(Error *error, Str method) {
+    if (!method.size)
+        return;
+    char *text = error->message;
+    if (strncmp(text, method.data, method.size) == 0 && strncmp(text + method.size, ": ", 2) == 0)
+        memmove(text, text + method.size + 2, strlen(text + method.size + 2) + 1);
+    error_prefix(error, "an earlier %.*s", STR_ARG(method));
+}
+
 kiln_code report_wire_error(kiln *k, Value error) {
     kiln_code code = (kiln_code)error_code_parse(map_str(error, "code"));
     Str message = map_str(error, "message");
     connection_fail(k, code, "%.*s", (int)message.size, message.size ? message.data : "");
-    Str method = map_str(error, "method");
-    if (method.size)
-        error_prefix(&k->failure.error, "an earlier %.*s", STR_ARG(method));
+    report_origin(&k->failure.error, map_str(error, "method"));
     k->failure.lost = lost_decode(map_array(error, "lost"));
     k->failure.suspects = suspects_decode(map_array(error, "kernels"));
     if (map_get(error, "log"))

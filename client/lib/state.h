@@ -98,6 +98,8 @@ kiln_code session_abandon(kiln *k, kiln_code code);
 kiln_code report_error(kiln *k, const Error *error);
 kiln_code report_wire_error(kiln *k, Value error);
 kiln_code report_no_memory(kiln *k);
+/* Says that the error is that of an earlier, posted `method`, unless that is empty. */
+void report_origin(Error *error, Str method);
 void report_log(kiln *k, Str log);
 void report_output(kiln *k, Str output);
 void report_free(kiln *k);

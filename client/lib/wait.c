@@ -6,6 +6,7 @@
 
 enum {
     RING_SPIN_US = 400,
+    RING_YIELD_US = 25,
     SOCKET_POLL_US = 40,
     SOCKET_POLL_PAUSE = 3, /* waits that go straight to sleep after polling was in vain */
     SPINS_PER_CLOCK = 64,
@@ -14,7 +15,7 @@ enum {
 
 /* The worker polls only while the machine has cores to spare, so its word speaks for both ends. */
 static void ring_spin(Link *link) {
-    uint64_t until = 0;
+    uint64_t start = 0;
     while (atomic_load(&link->memory->polling)) {
         for (int spin = 0; spin < SPINS_PER_CLOCK; spin++) {
             if (link_has_input(link))
@@ -22,10 +23,12 @@ static void ring_spin(Link *link) {
             cpu_relax();
         }
         uint64_t now = now_ns();
-        if (!until)
-            until = now + RING_SPIN_US * NS_PER_US;
-        if (now > until)
+        start = start ? start : now;
+        if (now - start > RING_SPIN_US * NS_PER_US)
             return;
+        /* An answer this late may be waiting for this very core. */
+        if (now - start > RING_YIELD_US * NS_PER_US)
+            sched_yield();
     }
 }
 

@@ -155,7 +155,7 @@ static void script_faults(void) {
     answer("{code: device_fault, message: dying, resume: true}, nil");
     Link old = peer.link; /* stays open: the client must not wait for its end */
     peer.link = (Link){.socket = -1};
-    die_and_resume(1, "{code: device_fault, message: 'wild write', lost: [work, pool], "
+    die_and_resume(1, "{code: device_fault, message: 'wild write', lost: [pool], "
                       "kernels: [first, second], output: oops}");
     serve("ping");
     link_close(&old);
@@ -164,7 +164,7 @@ static void script_faults(void) {
 TEST(a_loss_is_reported_once_and_nothing_is_resent) {
     kiln *k = script_start(script_faults, false);
     post_records(k, 1, 2);
-    kiln_fails(k, kiln_sync(k), KILN_DEVICE_FAULT, "wild write");
+    kiln_fails(k, kiln_sync(k), KILN_DEVICE_FAULT, "wild write", "dropped");
     check_int(kiln_lost(k), ==, KILN_LOST_WORK | KILN_LOST_POOL);
     assert_string_equal(kiln_suspects(k)[1], "second");
     assert_null(kiln_suspects(k)[2]);
