@@ -1,0 +1,205 @@
+/*
+ * Inverse FFTs in registers, POINTS to a thread, decimated in time and self-sorting.
+ *
+ * A transform here may have a `shift`: it gives its outputs at j + shift, a fraction of a bin past
+ * the usual ones. Every stage of a long transform is such a short one, and the shift goes into the
+ * butterflies' own factors. So there is no twiddle pass and no table, and a butterfly is six FMAs.
+ */
+
+constexpr int POINTS = 1 << LOG_POINTS;
+constexpr float PI = 3.14159265358979323846f;
+
+/* exp(iπ · turn) for turn in [0, 1), to 4e-7. */
+INLINE float2 unit(float turn) {
+    float2 w;
+#ifdef __CUDA_ARCH__
+#if HOIST
+    __sincosf(turn * PI, &w.y, &w.x);
+#else
+    asm volatile("cos.approx.ftz.f32 %0, %2;\nsin.approx.ftz.f32 %1, %2;" : "=f"(w.x), "=f"(w.y) : "f"(turn * PI));
+#endif
+#else
+    sincosf(turn * PI, &w.y, &w.x);
+#endif
+    return w;
+}
+
+/* exp(iπ · step / 32) for step in [0, 16]. */
+INLINE float2 unit_step(int step) {
+    constexpr float COSINES[] = {1.0f,         0.995184727f, 0.980785280f, 0.956940336f, 0.923879533f,
+                                 0.881921264f, 0.831469612f, 0.773010453f, 0.707106781f, 0.634393284f,
+                                 0.555570233f, 0.471396737f, 0.382683432f, 0.290284677f, 0.195090322f,
+                                 0.098017140f, 0.0f};
+    return make_float2(COSINES[step], COSINES[16 - step]);
+}
+
+INLINE float2 times_i(float2 z) {
+    return make_float2(-z.y, z.x);
+}
+
+INLINE float twice_minus(float a, float b) {
+#ifdef __CUDA_ARCH__
+    return fmaf(2, a, -b);
+#else
+    return 2 * a - b;
+#endif
+}
+
+/* a ± w · b, where w is known to be 1 if `plain`. */
+INLINE void butterfly(float2 a, float2 b, float2 w, bool plain, float2 &sum, float2 &difference) {
+    if (plain) {
+        sum = make_float2(a.x + b.x, a.y + b.y);
+        difference = make_float2(a.x - b.x, a.y - b.y);
+    } else {
+        sum = make_float2(a.x + w.x * b.x - w.y * b.y, a.y + w.x * b.y + w.y * b.x);
+        difference = make_float2(twice_minus(a.x, sum.x), twice_minus(a.y, sum.y));
+    }
+}
+
+/* Doubles transforms of length DONE, and goes on up to RADIX. Inputs from LIVE on are zero. */
+template <int RADIX, bool SHIFTED, int LIVE = RADIX, int DONE = 1>
+INLINE void dft(float2 (&x)[RADIX], float shift) {
+    if constexpr (DONE < RADIX) {
+        float2 y[RADIX];
+        float2 base = SHIFTED ? unit(shift * (1.0f / DONE)) : make_float2(1, 0);
+#pragma unroll
+        for (int j = 0; j < (DONE + 1) / 2; j++) {
+            float2 step = unit_step(j * 32 / DONE);
+            float2 w = !SHIFTED ? step : j ? times(base, step) : base;
+#pragma unroll
+            for (int i = j; i < RADIX / 2; i += (DONE + 1) / 2) {
+                int to = 2 * i - i % DONE;
+                float2 b = x[i + RADIX / 2];
+                if (i + RADIX / 2 >= LIVE)
+                    y[to] = y[to + DONE] = x[i];
+                else
+                    butterfly(x[i], i % DONE == j ? b : times_i(b), w, !SHIFTED && j == 0, y[to],
+                              y[to + DONE]);
+            }
+        }
+        dft<RADIX, SHIFTED, RADIX, 2 * DONE>(y, shift);
+#pragma unroll
+        for (int i = 0; i < RADIX; i++)
+            x[i] = y[i];
+    }
+}
+
+/*
+ * A thread's part in one transform of LENGTH points: it holds those at place + i · LENGTH / POINTS,
+ * before and after. Between stages, point p of the transform lies at shared[spaced(p) · STEP].
+ */
+struct Seat {
+    u32 place;
+    float2 *shared;
+};
+
+/* Leaves a gap after every POINTS, which keeps both sides of an exchange free of bank conflicts. */
+INLINE constexpr u32 spaced(u32 point) {
+    return point + point / POINTS;
+}
+
+/* Where the first output of butterfly `b` goes; its others follow DONE apart. */
+template <int DONE, int RADIX> INLINE constexpr u32 output_of(u32 b) {
+    return b / DONE * DONE * RADIX + b % DONE;
+}
+
+template <bool ONE_WARP> INLINE void barrier() {
+    if (ONE_WARP)
+        __syncwarp();
+    else
+        __syncthreads();
+}
+
+/*
+ * All stages after the first, which the caller has done as one dft of POINTS. The thread takes the
+ * seat `next` in the first exchange. ONE_WARP promises that no transform spans two warps.
+ */
+template <int LENGTH, int STEP, bool ONE_WARP, int DONE = 1, int RADIX = POINTS>
+INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shift) {
+    constexpr int THREADS = LENGTH / POINTS, GROWN = DONE * RADIX, LEFT = LENGTH / GROWN;
+    if constexpr (LEFT > 1) {
+        constexpr int BUTTERFLIES = POINTS / RADIX;
+        float2 *to = seat.shared + spaced(output_of<DONE, RADIX>(seat.place)) * STEP;
+        barrier<ONE_WARP>();
+#pragma unroll
+        for (int i = 0; i < POINTS; i++) {
+            u32 point = output_of<DONE, RADIX>(i % BUTTERFLIES * THREADS) + i / BUTTERFLIES * DONE;
+            to[spaced(point) * STEP] = v[i];
+        }
+        barrier<ONE_WARP>();
+        const float2 *from = next.shared + spaced(next.place) * STEP;
+#pragma unroll
+        for (int i = 0; i < POINTS; i++)
+            v[i] = from[spaced(i * THREADS) * STEP];
+
+        /* A short stage goes in the middle, where a thread's butterflies share their factors. */
+        constexpr int NEXT_RADIX = LEFT > POINTS * POINTS ? POINTS : LEFT > POINTS ? LEFT / POINTS : LEFT;
+        constexpr int NEXT_BUTTERFLIES = POINTS / NEXT_RADIX;
+#pragma unroll
+        for (int b = 0; b < NEXT_BUTTERFLIES; b++) {
+            float2 x[NEXT_RADIX];
+#pragma unroll
+            for (int r = 0; r < NEXT_RADIX; r++)
+                x[r] = v[b + r * NEXT_BUTTERFLIES];
+            u32 j = (next.place + b * THREADS % GROWN) % GROWN;
+            dft<NEXT_RADIX, true>(x, (j + shift) * (1.0f / GROWN));
+#pragma unroll
+            for (int r = 0; r < NEXT_RADIX; r++)
+                v[b + r * NEXT_BUTTERFLIES] = x[r];
+        }
+        transform_rest<LENGTH, STEP, ONE_WARP, GROWN, NEXT_RADIX>(v, next, next, shift);
+    }
+}
+
+/* The pair's product at bins first + i · STEP, for i from FROM up to TO. */
+template <int STEP, int FROM, int TO>
+INLINE void product_load(float2 (&v)[POINTS], const float2 *h, const float2 *s, Mask band) {
+#pragma unroll
+    for (int i = FROM; i < TO; i++) {
+        float2 a = make_float2(0, 0), b = a;
+        if (band >> i & 1) {
+            a = load_once(h + i * STEP);
+            b = load_shared(s + i * STEP);
+        }
+        v[i] = conjugate_times(a, b);
+    }
+}
+
+template <int LIVE, bool SHIFTED> INLINE void scale_and_dft(float2 (&v)[POINTS], float scale, float shift) {
+    if (scale != 1) {
+#pragma unroll
+        for (int i = 0; i < LIVE; i++)
+            v[i] = scaled(v[i], scale);
+    }
+    dft<POINTS, SHIFTED, LIVE>(v, shift);
+}
+
+/*
+ * The first stage over the pair's product at bins first + i · STEP. A one-sided spectrum, with its
+ * bin at n / 2, skips the other loads and the butterflies on them.
+ */
+template <int STEP> INLINE void product_dft(float2 (&v)[POINTS], const Pairs &pairs, Pair pair, u32 first) {
+    constexpr int ONE_SIDED = POINTS / 2 + 1;
+    Range range = pair_band(pairs, pair);
+    Mask band = mask_within<POINTS>(first, STEP, range);
+    const float2 *h = settled(pair_template(pairs, pair) + first);
+    const float2 *s = settled(pair_segment(pairs, pair) + first);
+    float scale = pair_scale(pairs, pair);
+    product_load<STEP, 0, ONE_SIDED>(v, h, s, band);
+    if (range.to <= ONE_SIDED * STEP) {
+        scale_and_dft<ONE_SIDED, false>(v, scale, 0);
+    } else {
+        product_load<STEP, ONE_SIDED, POINTS>(v, h, s, band);
+        scale_and_dft<POINTS, false>(v, scale, 0);
+    }
+}
+
+/* Asks for the template's bins first + i · STEP in the L2 cache. */
+INLINE void template_prefetch(const Pairs &pairs, Pair pair, u32 first, u32 step, u32 count) {
+#ifdef __CUDA_ARCH__
+    Range band = pair_band(pairs, pair);
+    for (u32 i = 0, k = first; i < count && k < band.to; i++, k += step)
+        if (k >= band.from)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(pair_template(pairs, pair) + k));
+#endif
+}

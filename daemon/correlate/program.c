@@ -1,0 +1,76 @@
+#include "daemon/correlate/program.h"
+
+#include "daemon/correlate/kernels/job.h"
+#include "daemon/correlate/sizes.h"
+#include "daemon/correlate/sources.h"
+
+static void program_destroy(Warm *warm) {
+    Program *program = CONTAINER_OF(warm, Program, warm);
+    module_release(program->module, warm->fence.stream);
+    free(program);
+}
+
+static const WarmKind PROGRAM = {program_destroy};
+
+Program *program_take(Str key, Stream *stream) {
+    Warm *warm = warm_take(&PROGRAM, key.data, key.size, stream);
+    return warm ? CONTAINER_OF(warm, Program, warm) : NULL;
+}
+
+bool program_add(Str key, Artifact *artifact, Stream *stream, Program **program, Error *error) {
+    bool shared = !artifact_has_globals(artifact);
+    Module *module = NULL;
+    if (!module_acquire(artifact, stream, &module, error))
+        return false;
+    *program = calloc(1, sizeof **program);
+    if (!*program) {
+        module_release(module, stream);
+        return fail_memory(error);
+    }
+    (*program)->module = module;
+    warm_add(&(*program)->warm, &PROGRAM, key.data, key.size, shared);
+    return true;
+}
+
+bool program_acquire(Str key, const char *source, const char *const *options, Stream *stream,
+                     Program **program, Error *error) {
+    *program = program_take(key, stream);
+    Artifact *artifact = NULL;
+    return *program || (artifact_compile(str_from(source), options, true, &artifact, error) &&
+                        program_add(key, artifact, stream, program, error));
+}
+
+void program_release(Program *program, Stream *stream) {
+    if (program)
+        warm_put(&program->warm, stream);
+}
+
+bool program_launch(const Program *program, Launch launch, Stream *stream, Error *error) {
+    Kernel *kernel = NULL;
+    void *parameters[] = {(void *)launch.parameter};
+    return module_find_kernel(program->module, str_from(launch.kernel), &kernel, error) &&
+           kernel_allow_shared(kernel, launch.shared, error) &&
+           stream_begin(stream, launch.blame ? launch.blame : launch.kernel, error) &&
+           device_check(cu.cuLaunchKernel(kernel->function, (unsigned)launch.blocks, 1, 1,
+                                          launch.threads, 1, 1, launch.shared,
+                                          stream_handle(stream), parameters, NULL),
+                        "launch a kernel", error);
+}
+
+bool helpers_acquire(Stream *stream, Program **program, Error *error) {
+    static const char *const options[] = {"-w", NULL};
+    return program_acquire(str_from("helpers"), helpers_source, options, stream, program, error);
+}
+
+bool helper_launch(const char *kernel, uint64_t threads, const void *job, Stream *stream,
+                   Error *error) {
+    Program *helpers = NULL;
+    Launch launch = {.kernel = kernel,
+                     .blocks = divide_up(threads, HELPER_THREADS),
+                     .threads = HELPER_THREADS,
+                     .parameter = job};
+    bool ok =
+        helpers_acquire(stream, &helpers, error) && program_launch(helpers, launch, stream, error);
+    program_release(helpers, stream);
+    return ok;
+}

@@ -1,0 +1,35 @@
+/* Modules that the daemon compiles for itself, found again without asking the supervisor. */
+#pragma once
+
+#include "daemon/runtime/module.h"
+
+typedef struct {
+    Warm warm;
+    Module *module;
+} Program;
+
+/* One made earlier under this key, or NULL. */
+Program *program_take(Str key, Stream *stream);
+/* Takes over the artifact. A program with globals serves one user at a time and is not reset. */
+bool program_add(Str key, Artifact *artifact, Stream *stream, Program **program, Error *error);
+/* Either of the above for one of kiln's own sources; `options` ends with NULL. */
+bool program_acquire(Str key, const char *source, const char *const *options, Stream *stream,
+                     Program **program, Error *error);
+/* As warm_put. Accepts NULL. */
+void program_release(Program *program, Stream *stream);
+
+typedef struct {
+    const char *kernel;
+    const char *blame; /* for a fault; by default `kernel` */
+    uint64_t blocks;
+    uint32_t threads, shared;
+    const void *parameter; /* the only one */
+} Launch;
+
+bool program_launch(const Program *program, Launch launch, Stream *stream, Error *error);
+
+/* The kernels of kernels/helpers.cu. */
+bool helpers_acquire(Stream *stream, Program **program, Error *error);
+/* Runs one of them with at least that many threads. */
+bool helper_launch(const char *kernel, uint64_t threads, const void *job, Stream *stream,
+                   Error *error);
