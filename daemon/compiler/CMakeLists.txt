@@ -2,8 +2,8 @@
 pkg_check_modules(DECOMPRESSORS REQUIRED IMPORTED_TARGET liblz4 libzstd)
 
 add_executable(kiln-compiler
-  binary.c cubin.c cubin_edit.c describe.c fatbin.c headers.c jit.c job.c linker.c main.c options.c
-  process.c ptx.c source.c symbol.c target.c tool.c)
+  binary.c constants.c cubin.c cubin_edit.c describe.c fatbin.c headers.c jit.c job.c linker.c
+  main.c options.c process.c ptx.c source.c symbol.c target.c tool.c)
 set_target_properties(kiln-compiler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${KILN_LIBEXEC_DIR})
 # supc++ is the static part of the C++ runtime that holds the demangler.
 target_link_libraries(kiln-compiler PRIVATE

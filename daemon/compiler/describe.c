@@ -1,6 +1,6 @@
 #include "daemon/compiler/describe.h"
 
-#include "daemon/compiler/process.h"
+#include "daemon/compiler/constants.h"
 #include "daemon/compiler/symbol.h"
 
 static const char *kernel_kinds(const PtxModule *ptx, Str symbol) {
@@ -50,14 +50,14 @@ static bool symbol_check(const Cubin *cubin, const Elf64_Sym *symbol, Error *err
     }
 }
 
-static bool symbol_is_global(const Cubin *cubin, const Elf64_Sym *symbol, Value bound) {
+static bool symbol_is_global(const Cubin *cubin, const Elf64_Sym *symbol, const Origin *origin) {
     Str name = cubin_symbol_name(cubin, symbol);
     return cubin_symbol_role(cubin, symbol) == SYMBOL_VARIABLE &&
-           !symbol_is_compiler_made(name, symbol->st_size) && !map_get(bound, name.data);
+           !symbol_is_compiler_made(name, symbol->st_size) && !map_get(origin->bound, name.data) &&
+           !(origin->source && constant_is_folded(origin->source, origin->ptx, name));
 }
 
-bool describe_module(const Cubin *cubin, const PtxModule *ptx, Value bound, Pack *artifact,
-                     Error *error) {
+bool describe_module(const Cubin *cubin, const Origin *origin, Pack *artifact, Error *error) {
     const Elf64_Sym *end = cubin->symbols + cubin->symbol_count;
     bool prints = false;
     pack_array(artifact, "kernels");
@@ -66,13 +66,13 @@ bool describe_module(const Cubin *cubin, const PtxModule *ptx, Value bound, Pack
         if (!symbol_check(cubin, symbol, error))
             return false;
         if (cubin_symbol_role(cubin, symbol) == SYMBOL_KERNEL)
-            symbol_pack(artifact, name, kernel_kinds(ptx, name));
+            symbol_pack(artifact, name, kernel_kinds(&origin->declared, name));
         prints |= str_is(name, "vprintf");
     }
     pack_end(artifact);
     pack_array(artifact, "globals");
     for (const Elf64_Sym *symbol = cubin->symbols; symbol < end; symbol++)
-        if (symbol_is_global(cubin, symbol, bound))
+        if (symbol_is_global(cubin, symbol, origin))
             symbol_pack(artifact, cubin_symbol_name(cubin, symbol), NULL);
     pack_end(artifact);
     pack_bool(artifact, "prints", prints);

@@ -3,12 +3,16 @@
 
 #include "daemon/compiler/cubin.h"
 #include "daemon/compiler/ptx.h"
-#include "proto/fields.h"
+#include "daemon/compiler/source.h"
 #include "proto/pack.h"
 
-/*
- * Adds `kernels`, `globals` and `prints`, or refuses a module that cannot be served. `ptx` gives
- * the parameter kinds of the kernels it has; `bound` is the job's `symbols`, or NULL.
- */
-bool describe_module(const Cubin *cubin, const PtxModule *ptx, Value bound, Pack *artifact,
-                     Error *error);
+/* What is known of a module besides its cubin. */
+typedef struct {
+    PtxModule declared;   /* gives the parameter kinds of the kernels it has */
+    Value bound;          /* the job's `symbols`, or NULL */
+    const Source *source; /* if the module is of one source alone, with its PTX */
+    Str ptx;
+} Origin;
+
+/* Adds `kernels`, `globals` and `prints`, or refuses a module that cannot be served. */
+bool describe_module(const Cubin *cubin, const Origin *origin, Pack *artifact, Error *error);

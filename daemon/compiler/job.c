@@ -165,15 +165,17 @@ static bool whole_link(Job *job, Error *error) {
 }
 
 static bool whole_describe(const Job *job, Pack *artifact, Error *error) {
-    CLEANUP(ptx_module_free) PtxModule ptx = {0};
+    Origin origin = {.bound = job->fields.symbols, .ptx = job->whole.ptx};
+    if (job->count == 1 && job->sources[0].text)
+        origin.source = &job->sources[0];
+    bool ok = ptx_inspect(job->whole.ptx, &origin.declared, error);
+    for (size_t i = 0; ok && !job->whole.ptx.size && i < job->count; i++)
+        ok = ptx_inspect(job->inputs[i].ptx, &origin.declared, error);
     Cubin cubin;
-    if (!ptx_inspect(job->whole.ptx, &ptx, error))
-        return false;
-    for (size_t i = 0; !job->whole.ptx.size && i < job->count; i++)
-        if (!ptx_inspect(job->inputs[i].ptx, &ptx, error))
-            return false;
-    return cubin_open(job->whole.cubin, &cubin, error) &&
-           describe_module(&cubin, &ptx, job->fields.symbols, artifact, error);
+    ok = ok && cubin_open(job->whole.cubin, &cubin, error) &&
+         describe_module(&cubin, &origin, artifact, error);
+    ptx_module_free(&origin.declared);
+    return ok;
 }
 
 static void artifact_add(Pack *artifact, const char *key, Str bytes) {

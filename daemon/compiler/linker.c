@@ -17,6 +17,8 @@
 
 static struct { LINKER_ENTRIES(TOOL_MEMBER) } linker;
 
+#define STAND_INS "<bound symbols>"
+
 typedef struct {
     const LinkJob *job;
     bool lto, to_ptx;
@@ -55,7 +57,7 @@ static nvJitLinkResult handle_add(nvJitLinkHandle handle, const Code *code) {
     return linker.nvJitLinkAddData(handle, type, data.data, data.size, code->name);
 }
 
-/* A .common variable, unlike any other, may differ in size from its declarations. */
+/* Each is one byte, whatever its declarations say, and yields to a real definition. */
 static Code stand_ins(const Words *names) {
     static const char header[] = ".version 6.3\n.target sm_75\n.address_size 64\n";
     static const char before[] = ".common .global .b8 ";
@@ -67,7 +69,7 @@ static Code stand_ins(const Words *names) {
     char *end = stpcpy(text, header);
     for (size_t i = 0; i < names->count; i++)
         end = stpcpy(stpcpy(stpcpy(end, before), names->items[i]), after);
-    return (Code){.name = "symbols", .ptx = str_from(text)};
+    return (Code){.name = STAND_INS, .ptx = str_from(text)};
 }
 
 static nvJitLinkResult pass_link(const Pass *pass, nvJitLinkHandle *handle) {
@@ -90,7 +92,25 @@ static nvJitLinkResult pass_link(const Pass *pass, nvJitLinkHandle *handle) {
     return result == NVJITLINK_SUCCESS ? linker.nvJitLinkComplete(*handle) : result;
 }
 
-/* nvJitLink reports success after some errors, a symbol defined twice among them. */
+/* Some errors are printed instead of logged. The size of a stand-in is no error. */
+static Str handle_errors(nvJitLinkHandle handle) {
+    Str logged = handle_text(handle, linker.nvJitLinkGetErrorLogSize, linker.nvJitLinkGetErrorLog);
+    Str rest = str_from(process_format("%s\n%s", process_take_output().data, logged.data));
+    char *errors = process_alloc(rest.size + 2);
+    char *end = errors;
+    while (rest.size) {
+        Str line = text_split(&rest, '\n');
+        text_take(&line, "@E@");
+        if (line.size &&
+            !(text_contains(line, "Size doesn't match") && text_contains(line, STAND_INS))) {
+            end = mempcpy(end, line.data, line.size);
+            *end++ = '\n';
+        }
+    }
+    return str_from(errors);
+}
+
+/* nvJitLink reports success after some errors, such as declarations that disagree. */
 static bool pass_run(void *context, Error *error) {
     Pass *pass = context;
     nvJitLinkHandle handle = NULL;
@@ -98,9 +118,7 @@ static bool pass_run(void *context, Error *error) {
     if (result != NVJITLINK_SUCCESS && errno == ENOMEM)
         return fail_memory(error);
     Str info = handle_text(handle, linker.nvJitLinkGetInfoLogSize, linker.nvJitLinkGetInfoLog);
-    Str errors = str_from(process_format(
-        "%s%s", process_take_output().data,
-        handle_text(handle, linker.nvJitLinkGetErrorLogSize, linker.nvJitLinkGetErrorLog).data));
+    Str errors = handle_errors(handle);
     bool ok = result == NVJITLINK_SUCCESS && !text_contains(errors, "error   :");
     if (ok && pass->to_ptx)
         pass->output =

@@ -41,7 +41,6 @@ static const Option nvrtc_options[] = {
     {"--restrict -restrict", FLAG},
     {"--device-as-default-execution-space -default-device", FLAG},
     {"--device-int128 -device-int128", FLAG},
-    {"--device-float128 -device-float128", FLAG},
     {"--builtin-move-forward -builtin-move-forward", BOOLEAN},
     {"--builtin-initializer-list -builtin-initializer-list", BOOLEAN},
     {"--minimal -minimal", FLAG},

@@ -33,6 +33,7 @@ static struct {
     Pack out_of_memory, out_of_time;
     Block *blocks;
     Words log;
+    int output; /* a memfd for what the tools print */
     off_t output_taken;
 } process;
 
@@ -134,15 +135,12 @@ void process_succeed(Pack *artifact) {
     process_fail(&error);
 }
 
-static Str output_read(char buffer[OUTPUT_MAX]) {
-    ssize_t size = SANITIZED ? 0 : pread(STDERR_FILENO, buffer, OUTPUT_MAX, process.output_taken);
-    return (Str){buffer, size > 0 ? (size_t)size : 0};
-}
-
 Str process_take_output(void) {
-    Str output = output_read(process_alloc(OUTPUT_MAX + 1));
-    process.output_taken = lseek(STDERR_FILENO, 0, SEEK_CUR);
-    return output;
+    size_t size = (size_t)(lseek(process.output, 0, SEEK_CUR) - process.output_taken);
+    char *text = process_alloc(size + 1);
+    ssize_t got = pread(process.output, text, size, process.output_taken);
+    process.output_taken += got > 0 ? got : 0;
+    return str_from(text);
 }
 
 void process_check_memory(Str log) {
@@ -158,9 +156,9 @@ void process_check_memory(Str log) {
 
 /* Where an allocation fails, NVIDIA's libraries may also abort, exit or follow a null pointer. */
 static void on_early_exit(void) {
-    char buffer[OUTPUT_MAX];
-    process_check_memory((Str){0});
-    process_check_memory(output_read(buffer));
+    char output[OUTPUT_MAX];
+    ssize_t size = pread(process.output, output, sizeof output, process.output_taken);
+    process_check_memory((Str){output, size > 0 ? (size_t)size : 0});
 }
 
 static void on_fatal_signal(int number) {
@@ -203,13 +201,10 @@ static bool limits_apply(uint64_t memory, uint64_t seconds, Error *error) {
            fail_errno(error, "set the compiler's limits");
 }
 
-/* The tools quote clients' text, which must not reach the daemon's log. A sanitizer's report must.
- */
+/* The tools quote clients' text, which must not reach the daemon's log. */
 static bool output_capture(Error *error) {
-    if (SANITIZED)
-        return true;
-    CLEANUP(fd_close) int output = memfd_create("kiln-output", MFD_CLOEXEC);
-    return (output >= 0 && dup2(output, STDERR_FILENO) >= 0) ||
+    process.output = memfd_create("kiln-output", MFD_CLOEXEC);
+    return (process.output >= 0 && (SANITIZED || dup2(process.output, STDERR_FILENO) >= 0)) ||
            fail_errno(error, "capture the tools' output");
 }
 
@@ -232,7 +227,7 @@ bool process_start(uint64_t memory, uint64_t seconds, bool host, Error *error) {
     process.started_ns = now_ns();
     fcntl(BUILD_JOB_FD, F_SETFD, FD_CLOEXEC);
     fcntl(BUILD_RESULT_FD, F_SETFD, FD_CLOEXEC);
-    return limits_apply(memory, seconds, error) && output_capture(error) &&
+    return output_capture(error) && limits_apply(memory, seconds, error) &&
            paths_toolkit(&process.toolkit, error) && process_confine(host, error);
 }
 
@@ -261,13 +256,20 @@ bool process_run_tool(bool (*tool)(void *context, Error *error), void *context, 
     pthread_t thread;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, TOOL_STACK);
+    /* A sanitizer's reports need the real stderr, so it is lent only while a tool runs. */
+    CLEANUP(fd_close) int lent = SANITIZED ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0) : -1;
+    if (lent >= 0)
+        dup2(process.output, STDERR_FILENO);
     int result = pthread_create(&thread, &attributes, tool_thread, &run);
+    if (result == 0)
+        pthread_join(thread, NULL);
     pthread_attr_destroy(&attributes);
+    if (lent >= 0)
+        dup2(lent, STDERR_FILENO);
     if (result) {
         process_check_memory((Str){0});
         errno = result;
         return fail_errno(error, "start the compiler's thread");
     }
-    pthread_join(thread, NULL);
     return run.ok;
 }

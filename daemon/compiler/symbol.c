@@ -87,12 +87,14 @@ bool symbol_is_compiler_made(Str symbol, uint64_t size) {
     static const char *const data[] = {
         "$",    ".",    "__unnamed_", "__cudart_", "__const_$", "__const$", "__constant_", "_ZTV",
         "_ZTT", "_ZTC", "_ZTI",       "_ZTS",      "_$_",       "__UDT",    "__UFT",       NULL};
+    /* The toolkit's headers leave dozens of constants and empty tag objects in a module. */
     static const char *const libraries[] = {
-        "cuda::", "cub::", "thrust::", "cooperative_groups::", "nv::", NULL};
+        "cuda::std::", "cuda::__",        "cuda::ptx::",  "__cccl_",
+        "cub::CUB_",   "thrust::THRUST_", "nv::target::", "cooperative_groups::__v",
+        NULL};
     if (size == 0 || text_begins_any(symbol, data))
         return true;
-    /* The libraries' headers define dozens of empty tag objects. */
-    CLEANUP(pointer_free) char *name = size == 1 ? symbol_source_name(symbol) : NULL;
+    CLEANUP(pointer_free) char *name = symbol_source_name(symbol);
     return name && text_begins_any(str_from(name), libraries);
 }
 
