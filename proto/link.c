@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-enum { INPUT_SIZE = 16 << 10, INPUT_KEPT_MAX = 2 << 20 };
+enum { INPUT_SIZE = 16 << 10, INPUT_KEPT_MAX = 2 << 20, BACKLOG_MAX = 1 << 20 };
 static const char wake_byte = (char)0xc0;
 
 void link_open(Link *link, int socket) {
@@ -18,6 +18,7 @@ void link_close(Link *link) {
     if (link->memory)
         munmap(link->memory, sizeof *link->memory);
     free(link->record);
+    free(link->backlog);
     free(link->input);
     *link = (Link){.socket = -1, .closed = true};
 }
@@ -102,6 +103,49 @@ static bool socket_send(Link *link, Str bytes, int fd) {
     return true;
 }
 
+bool link_flush(Link *link) {
+    Str backlog = {link->backlog, link->backlog_size};
+    link->backlog_size = 0;
+    return socket_send(link, backlog, -1);
+}
+
+/* Sends what the socket takes at once and returns the rest, which is nothing if the peer is gone.
+ */
+static Str socket_offer(Link *link, Str bytes) {
+    ssize_t sent = fdpass_send(link->socket, bytes, -1);
+    if (sent < 0)
+        return errno == EAGAIN || errno == EINTR ? bytes : (Str){bytes.data, 0};
+    return (Str){bytes.data + sent, bytes.size - (size_t)sent};
+}
+
+static void backlog_advance(Link *link) {
+    if (!link->backlog_size)
+        return;
+    Str rest = socket_offer(link, (Str){link->backlog, link->backlog_size});
+    if (rest.size != link->backlog_size)
+        memmove(link->backlog, rest.data, rest.size);
+    link->backlog_size = rest.size;
+}
+
+bool link_is_congested(Link *link, size_t size) {
+    return size > RING_RECORD_MAX || link->backlog_size ||
+           (link->memory && !ring_has_room(&link->out, size));
+}
+
+bool link_post(Link *link, Str message) {
+    if (link->memory)
+        return link_send(link, message, -1);
+    backlog_advance(link);
+    if (!link->backlog_size && !(message = socket_offer(link, message)).size)
+        return true;
+    if (message.size > BACKLOG_MAX - link->backlog_size ||
+        (!link->backlog && !(link->backlog = malloc(BACKLOG_MAX))))
+        return link_send(link, message, -1);
+    memcpy(link->backlog + link->backlog_size, message.data, message.size);
+    link->backlog_size += message.size;
+    return true;
+}
+
 /* Sleeps on the socket with `flag` raised, unless `ready` turns true first. */
 static void link_doze(Link *link, _Atomic uint32_t *flag, bool (*ready)(Link *), int timeout_ms) {
     atomic_store(flag, 1);
@@ -116,7 +160,7 @@ static bool link_has_room(Link *link) {
 
 bool link_send(Link *link, Str message, int fd) {
     if (!link->memory)
-        return socket_send(link, message, fd);
+        return link_flush(link) && socket_send(link, message, fd);
     bool by_socket = fd >= 0 || message.size > RING_RECORD_MAX;
     Str record = by_socket ? (Str){0} : message;
     while (!ring_has_room(&link->out, record.size)) {
@@ -190,8 +234,11 @@ bool link_has_input(Link *link) {
 void link_sleep(Link *link, int timeout_ms) {
     if (link->closed)
         return;
-    if (link->memory && !link->marked)
+    if (link->memory && !link->marked) {
         link_doze(link, &link->in.queue->reader_asleep, link_has_input, timeout_ms);
-    else
-        poll(&(struct pollfd){link->socket, POLLIN, 0}, 1, timeout_ms);
+        return;
+    }
+    short events = link->backlog_size ? POLLIN | POLLOUT : POLLIN;
+    poll(&(struct pollfd){link->socket, events, 0}, 1, timeout_ms);
+    backlog_advance(link);
 }

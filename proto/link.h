@@ -24,6 +24,8 @@ typedef struct {
     char *input;
     size_t begin, end, capacity;
     FrameScanner scanner;
+    char *backlog; /* posted bytes that the socket has not taken yet */
+    size_t backlog_size;
 
     RingMemory *memory; /* NULL without a ring */
     Ring in, out;
@@ -43,6 +45,15 @@ bool link_attach_ring(Link *link, int fd, bool is_worker, Error *error);
  * is gone; what it sent before that can still be received.
  */
 bool link_send(Link *link, Str message, int fd);
+/*
+ * The same without a descriptor, but up to 1 MiB that the socket cannot take waits in the link, so
+ * a peer may pipeline deeply before it reads. link_sleep and link_send move it on; link_flush all
+ * of it.
+ */
+bool link_post(Link *link, Str message);
+bool link_flush(Link *link);
+/* Whether the peer is so far behind that sending this much might block. */
+bool link_is_congested(Link *link, size_t size);
 /* Never blocks. The scanned frame is this end's own copy, valid until the next call on the link. */
 LinkStatus link_receive(Link *link, Str *frame, Error *error);
 /* Whether more input is known to be waiting. Makes no system call. */

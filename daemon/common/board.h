@@ -18,6 +18,9 @@ enum {
     LATENCY_BUCKETS = 14, /* up to 1 µs, 4 µs, 16 µs and so on; the last has no bound */
 };
 
+/* For a batch that only waits for another stream, which has its own deadline. */
+#define BATCH_NO_DEADLINE UINT32_MAX
+
 typedef struct {
     _Atomic uint32_t timeout_ms;    /* 0: the default */
     char kernels[BATCH_NAMES_SIZE]; /* names, each ended by a newline; empty if it cannot fault */

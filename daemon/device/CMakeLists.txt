@@ -1,1 +1,4 @@
+add_library(kiln_device STATIC driver.c cuda/load.c)
+target_link_libraries(kiln_device PUBLIC kiln_common kiln_cuda_headers)
+
 add_subdirectory(cpu)

@@ -22,3 +22,7 @@ bool artifact_compile(Str source, const char *const *options, bool load, Artifac
 bool artifact_from(const uint8_t key[BUILD_KEY_SIZE], Str bytes, Artifact **artifact, Error *error);
 /* Accepts NULL. */
 void artifact_free(Artifact *artifact);
+
+/* Opens a job's map; the second also opens its one input's. pack_finish ends the job. */
+void job_begin(Pack *job, const char *action, bool load);
+void job_begin_source(Pack *job, Str source, bool load);

@@ -14,6 +14,10 @@ typedef struct {
 bool charge_set(Charge *charge, Resource resource, uint64_t amount, Error *error);
 void charge_refund(Charge *charge);
 
+/* One handle. They are charged in blocks, so most calls do not reach the supervisor. */
+bool charge_take_handle(Error *error);
+void charge_return_handle(void);
+
 /*
  * After a failure: if it was `quota` or `out_of_memory`, gives up unused warm state, here and then
  * in other workers, and says whether to try again. `attempt` starts at 0.
@@ -23,3 +27,7 @@ void charge_refund(Charge *charge);
  *             return false;
  */
 bool memory_reclaim(unsigned *attempt, Error *error);
+/* Gives up unused warm state. Unless `urgent`, what needs the gate goes only if it is idle now. */
+void memory_trim(bool urgent);
+/* Gives up what has been unused for too long or is over its bound. Call it now and then. */
+void memory_tidy(void);

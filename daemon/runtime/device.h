@@ -31,7 +31,12 @@ void device_attach_thread(void);
  */
 bool device_check(CUresult result, const char *action, Error *error);
 bool device_check_fft(cufftResult result, const char *action, Error *error);
+/* Asks the driver whether the context still lives. */
+bool device_check_query(CUstream stream, Error *error);
 /* `unsupported`, naming the feature, unless an optional entry point is `present`. */
 bool device_require(bool present, const char *feature, Error *error);
+
+/* Pins host memory, which the device then reaches at the same address. */
+bool device_pin(void *memory, size_t size, Error *error);
 
 void device_count(Counter counter);

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "daemon/runtime/artifact.h"
+#include "daemon/runtime/stack.h"
 #include "daemon/runtime/warm.h"
 
 enum { PARAMETER_BYTES_MAX = 32764 };
@@ -30,13 +31,14 @@ typedef struct {
     char *symbol, *name;
     CUdeviceptr address;
     size_t size;
-    void *initial;
+    void *initial; /* NULL: zeros */
 } Global;
 
 typedef struct {
     Warm warm;
     Artifact *artifact;
     CUmodule handle;
+    StackNeed stack;
     Kernel *kernels;
     Global *globals;
     uint32_t kernel_count, global_count;
@@ -46,6 +48,9 @@ typedef struct {
 bool module_acquire(Artifact *artifact, Stream *stream, Module **module, Error *error);
 /* As warm_put. Accepts NULL. */
 void module_release(Module *module, Stream *stream);
+
+/* Whether a module made from this artifact can hold state. */
+bool artifact_has_globals(const Artifact *artifact);
 
 /* By symbol, name expression or unambiguous source name. The error lists what there is. */
 bool module_find_kernel(const Module *module, Str name, Kernel **kernel, Error *error);

@@ -48,6 +48,13 @@ bool stream_wait(Stream *stream, Error *error);
 bool stream_upload(Stream *stream, CUdeviceptr to, const void *data, size_t size, Error *error);
 bool stream_download(Stream *stream, void *data, CUdeviceptr from, size_t size, Error *error);
 
+/* Queues a copy, or a fill with a pattern of 1, 2 or 4 bytes that address and size are aligned to.
+ */
+bool stream_copy(Stream *stream, CUdeviceptr to, CUdeviceptr from, size_t size, Error *error);
+bool stream_fill(Stream *stream, CUdeviceptr to, size_t size, Str pattern, Error *error);
+
 bool streams_idle(void);
+/* After a fault: makes the driver write out what the kernels printed. */
+void streams_flush_output(void);
 /* Asks the driver about every busy stream, so that a fault is seen even if nobody waits. */
 void streams_check(void);

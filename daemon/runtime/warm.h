@@ -42,5 +42,5 @@ void warm_add(Warm *warm, const WarmKind *kind, const void *key, size_t key_size
 void warm_put(Warm *warm, Stream *stream);
 
 void warm_set_bound(uint64_t bytes);
-/* Destroys what is over the bounds at an idle moment, or everything unused if `all`. */
-void warm_collect(bool all);
+/* Destroys everything unused if `all`, else what is over the bounds. `urgent` holds the gate. */
+void warm_collect(bool all, bool urgent);

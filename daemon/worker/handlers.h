@@ -22,7 +22,7 @@ typedef struct {
     uint64_t size;
     bool exportable;
     struct Slab *slab; /* NULL for pool and managed memory */
-    Charge charge;     /* managed memory only */
+    Warm *managed;     /* what frees managed memory at a quiet moment */
 } Buffer;
 
 bool client_buffer(Client *client, uint64_t handle, Buffer **buffer, Error *error);

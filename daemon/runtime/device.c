@@ -1,0 +1,169 @@
+#include "daemon/runtime/device.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "daemon/common/channel.h"
+#include "daemon/runtime/ending.h"
+
+Device device;
+
+static bool result_ends_context(CUresult result) {
+    static const int fatal[] = {214, 226, 700, 702, 710, 714, 715,
+                                716, 717, 718, 719, 721, 810, 911};
+    for (size_t i = 0; i < COUNT_OF(fatal); i++)
+        if ((int)result == fatal[i])
+            return true;
+    return false;
+}
+
+static ErrorCode result_code(CUresult result) {
+    switch (result) {
+    case CUDA_ERROR_OUT_OF_MEMORY:
+        return ERR_OUT_OF_MEMORY;
+    case CUDA_ERROR_NOT_SUPPORTED:
+        return ERR_UNSUPPORTED;
+    case CUDA_ERROR_INVALID_VALUE:
+    case CUDA_ERROR_INVALID_IMAGE:
+    case CUDA_ERROR_INVALID_PTX:
+    case CUDA_ERROR_INVALID_SOURCE:
+    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+    case CUDA_ERROR_NOT_FOUND:
+    case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
+    case CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE:
+    case CUDA_ERROR_INVALID_CLUSTER_SIZE:
+        return ERR_BAD_ARGUMENT;
+    default:
+        return ERR_INTERNAL;
+    }
+}
+
+bool device_check(CUresult result, const char *action, Error *error) {
+    if (result == CUDA_SUCCESS)
+        return true;
+    const char *name = NULL;
+    const char *text = NULL;
+    cu.cuGetErrorName(result, &name);
+    cu.cuGetErrorString(result, &text);
+    End end = {.kind = END_FAULT};
+    snprintf(end.reason, sizeof end.reason, "%s (%s)", text ? text : "an unknown error",
+             name ? name : "no name");
+    if (result_ends_context(result))
+        ending_begin(&end);
+    return fail(error, result_code(result), "cannot %s: %s", action, end.reason);
+}
+
+bool device_check_query(CUstream stream, Error *error) {
+    CUresult result = cu.cuStreamQuery(stream);
+    return result == CUDA_ERROR_NOT_READY || device_check(result, "run the queued work", error);
+}
+
+bool device_check_fft(cufftResult result, const char *action, Error *error) {
+    switch (result) {
+    case CUFFT_SUCCESS:
+        return true;
+    case CUFFT_ALLOC_FAILED:
+        return fail(error, ERR_OUT_OF_MEMORY, "cannot %s: out of device memory", action);
+    case CUFFT_INVALID_SIZE:
+    case CUFFT_NOT_IMPLEMENTED:
+    case CUFFT_NOT_SUPPORTED:
+        return fail(error, ERR_UNSUPPORTED, "cannot %s: cuFFT does not support it (error %d)",
+                    action, result);
+    default:
+        /* cuFFT hides a dead context behind its own codes. */
+        return device_check_query(NULL, error) &&
+               fail(error, ERR_INTERNAL, "cannot %s: cuFFT error %d", action, result);
+    }
+}
+
+bool device_require(bool present, const char *feature, Error *error) {
+    return present || fail(error, ERR_UNSUPPORTED, "%s does not offer %s", device.name, feature);
+}
+
+void device_count(Counter counter) {
+    atomic_fetch_add_explicit(&device.board->tally.counters[counter], 1, memory_order_relaxed);
+}
+
+void device_attach_thread(void) {
+    /* The default slack of 50 µs is several times a short kernel. */
+    prctl(PR_SET_TIMERSLACK, NS_PER_US);
+    cu.cuCtxSetCurrent(device.context);
+}
+
+static bool device_describe(Error *error) {
+    const struct {
+        CUdevice_attribute attribute;
+        int *value;
+    } wanted[] = {
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &device.major},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &device.minor},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &device.multiprocessors},
+        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, &device.threads_per_multiprocessor},
+        {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &device.l2_size},
+        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &device.threads_per_block},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, &device.block[0]},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, &device.block[1]},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, &device.block[2]},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, &device.grid[0]},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, &device.grid[1]},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, &device.grid[2]},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, &device.shared_default},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &device.shared_max},
+    };
+    CUresult result = cu.cuDeviceGetName(device.name, sizeof device.name, device.handle);
+    for (size_t i = 0; i < COUNT_OF(wanted) && !result; i++)
+        result = cu.cuDeviceGetAttribute(wanted[i].value, wanted[i].attribute, device.handle);
+    size_t available = 0;
+    size_t total = 0;
+    int least_urgent = 0;
+    if (!result)
+        result = cu.cuDriverGetVersion(&device.driver_version);
+    if (!result)
+        result = cu.cuMemGetInfo(&available, &total);
+    if (!result)
+        result = cu.cuCtxGetStreamPriorityRange(&least_urgent, &device.priority_most_urgent);
+    device.memory = total;
+    return device_check(result, "describe the device", error);
+}
+
+static bool device_reserve_arenas(Error *error) {
+    void *wanted = (void *)HOST_ARENA_BASE; // NOLINT(performance-no-int-to-ptr)
+    if (mmap(wanted, ARENA_SIZE, PROT_NONE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) != wanted)
+        return fail_errno(error, "reserve addresses for host buffers");
+    CUdeviceptr base = 0;
+    if (!device_check(cu.cuMemAddressReserve(&base, ARENA_SIZE, SLAB_ALIGNMENT, ARENA_BASE, 0),
+                      "reserve addresses for device buffers", error))
+        return false;
+    return base == ARENA_BASE ||
+           fail(error, ERR_NO_DEVICE, "the driver reserved addresses at %#llx, not as asked", base);
+}
+
+bool device_pin(void *memory, size_t size, Error *error) {
+    CUdeviceptr address = 0;
+    if (!device_check(cu.cuMemHostRegister(memory, size, CU_MEMHOSTREGISTER_DEVICEMAP),
+                      "pin host memory", error) ||
+        !device_check(cu.cuMemHostGetDevicePointer(&address, memory, 0), "map host memory", error))
+        return false;
+    return device_require(address == (uintptr_t)memory, "unified addresses for host memory", error);
+}
+
+bool device_open(bool cpu, int ordinal, Board *board, int *count, Error *error) {
+    device.cpu = cpu;
+    device.board = board;
+    if (!device_check(cu.cuInit(0), "start the driver", error) ||
+        !device_check(cu.cuDeviceGetCount(count), "count the devices", error))
+        return false;
+    if (ordinal >= *count)
+        return fail(error, ERR_NO_DEVICE, "there is no GPU %d; the driver sees %d", ordinal,
+                    *count);
+    if (!device_check(cu.cuDeviceGet(&device.handle, ordinal), "open the device", error) ||
+        !device_check(cu.cuDevicePrimaryCtxRetain(&device.context, device.handle),
+                      "create a context", error))
+        return false;
+    device_attach_thread();
+    return device_describe(error) && device_reserve_arenas(error) &&
+           device_pin(board, sizeof *board, error);
+}

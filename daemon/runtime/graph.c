@@ -1,0 +1,106 @@
+#include "daemon/runtime/graph.h"
+
+typedef struct {
+    CUgraphNode handle;
+    Launch launch; /* what the node holds now */
+} Node;
+
+struct Graph {
+    CUgraph graph;
+    CUgraphExec exec;
+    unsigned count;
+    Node nodes[]; /* followed by their parameters */
+};
+
+void launch_point(const Launch *launch, void **pointers) {
+    for (uint32_t i = 0; i < launch->kernel->parameter_count; i++)
+        pointers[i] = launch->parameters + launch->kernel->parameters[i].offset;
+}
+
+static CUDA_KERNEL_NODE_PARAMS launch_describe(const Launch *launch, void **pointers) {
+    launch_point(launch, pointers);
+    return (CUDA_KERNEL_NODE_PARAMS){launch->kernel->function, launch->grid[0],  launch->grid[1],
+                                     launch->grid[2],          launch->block[0], launch->block[1],
+                                     launch->block[2],         launch->shared,   pointers};
+}
+
+static void node_store(Node *node, const Launch *launch, char *space) {
+    node->launch = *launch;
+    node->launch.parameters = memcpy(space, launch->parameters, launch->kernel->parameter_bytes);
+}
+
+static bool node_holds(const Node *node, const Launch *launch) {
+    const Launch *held = &node->launch;
+    return memcmp(held->parameters, launch->parameters, launch->kernel->parameter_bytes) == 0 &&
+           memcmp(held->grid, launch->grid, sizeof held->grid) == 0 &&
+           memcmp(held->block, launch->block, sizeof held->block) == 0 &&
+           held->shared == launch->shared;
+}
+
+void graph_free(Graph *graph) {
+    if (!graph)
+        return;
+    if (graph->exec)
+        cu.cuGraphExecDestroy(graph->exec);
+    if (graph->graph)
+        cu.cuGraphDestroy(graph->graph);
+    free(graph);
+}
+
+Graph *graph_new(const Launch *launches, unsigned count, void **pointers) {
+    size_t size = sizeof(Graph) + count * sizeof(Node);
+    for (unsigned i = 0; i < count; i++)
+        size += launches[i].kernel->parameter_bytes;
+    Graph *graph = cu.cuGraphCreate ? calloc(1, size) : NULL;
+    if (!graph)
+        return NULL;
+    graph->count = count;
+    char *space = (char *)&graph->nodes[count];
+    CUresult result = cu.cuGraphCreate(&graph->graph, 0);
+    for (unsigned i = 0; i < count && !result; i++) {
+        CUDA_KERNEL_NODE_PARAMS description = launch_describe(&launches[i], pointers);
+        result = cu.cuGraphAddKernelNode(&graph->nodes[i].handle, graph->graph,
+                                         i ? &graph->nodes[i - 1].handle : NULL, i ? 1 : 0,
+                                         &description);
+        node_store(&graph->nodes[i], &launches[i], space);
+        space += launches[i].kernel->parameter_bytes;
+    }
+    if (result || cu.cuGraphInstantiateWithFlags(&graph->exec, graph->graph, 0)) {
+        graph_free(graph);
+        return NULL;
+    }
+    device_count(COUNTER_GRAPH_BUILDS);
+    return graph;
+}
+
+bool graph_matches(const Graph *graph, const Launch *launches, unsigned count) {
+    if (!graph || graph->count != count)
+        return false;
+    for (unsigned i = 0; i < count; i++)
+        if (graph->nodes[i].launch.kernel != launches[i].kernel)
+            return false;
+    return true;
+}
+
+bool graph_launch(Graph *graph, const Launch *launches, Stream *stream, void **pointers,
+                  Error *error) {
+    stream_flush();
+    for (unsigned i = 0; i < graph->count; i++) {
+        Node *node = &graph->nodes[i];
+        if (node_holds(node, &launches[i]))
+            continue;
+        CUDA_KERNEL_NODE_PARAMS description = launch_describe(&launches[i], pointers);
+        if (!device_check(
+                cu.cuGraphExecKernelNodeSetParams(graph->exec, node->handle, &description),
+                "launch it", error))
+            return fail_within(error, "kernel '%s'", launches[i].kernel->name);
+        node_store(node, &launches[i], node->launch.parameters);
+    }
+    if (!stream_begin_alone(stream, NULL, 0, error))
+        return false;
+    for (unsigned i = 0; i < graph->count; i++)
+        stream_blame(stream, launches[i].kernel->name);
+    device_count(COUNTER_GRAPH_LAUNCHES);
+    return device_check(cu.cuGraphLaunch(graph->exec, stream_handle(stream)), "launch a graph",
+                        error);
+}

@@ -1,0 +1,26 @@
+/*
+ * One client's device memory, carved from private slabs. Freed memory is reused at once, which is
+ * safe because its old and new work are in the same stream, or the old work is done.
+ */
+#pragma once
+
+#include "daemon/runtime/slab.h"
+
+typedef struct {
+    uint64_t client;
+    List slabs;
+    uint64_t bytes; /* sizes the next slab, so that their number stays small */
+} Heap;
+
+void heap_init(Heap *heap, uint64_t client);
+/* The contents are arbitrary. */
+bool heap_alloc(Heap *heap, uint64_t size, Stream *stream, Slab **slab, uint64_t *address,
+                Error *error);
+/* Takes back a range that this client had in an earlier worker. */
+bool heap_restore(Heap *heap, uint64_t slab_id, Extent range, Slab **slab, Error *error);
+/* The range's last work is in `stream` (NULL if none is left). */
+void heap_free(Heap *heap, Slab *slab, Extent range, Stream *stream);
+/* If the range is all that its slab is good for, the slab leaves the heap and becomes shared. */
+bool heap_detach(Heap *heap, Slab *slab, Extent range);
+/* Lets go of every slab without offering it for reuse: the client's bytes are still in them. */
+void heap_abandon(Heap *heap);

@@ -1,0 +1,78 @@
+#include "daemon/runtime/uplink.h"
+
+#include <poll.h>
+#include <pthread.h>
+
+#include "daemon/common/list.h"
+#include "daemon/runtime/ending.h"
+#include "daemon/runtime/stream.h"
+#include "daemon/runtime/wait.h"
+
+typedef struct {
+    List link;
+    uint32_t number;
+    Packet *answer;
+    int fd;
+    bool answered;
+    pthread_cond_t wake;
+} Call;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static List calls = LIST_INIT(calls);
+static uint32_t last_number;
+
+void uplink_send(const Packet *packet, int fd) {
+    while (channel_send(WORKER_CHANNEL_FD, packet, fd) == CHANNEL_AGAIN)
+        poll(&(struct pollfd){WORKER_CHANNEL_FD, POLLOUT, 0}, 1, -1);
+}
+
+bool uplink_call(Packet *packet, int fd, int *answer_fd, Error *error) {
+    stream_flush();
+    poller_release();
+    Packet request = *packet;
+    Call call = {.answer = packet, .fd = -1, .wake = PTHREAD_COND_INITIALIZER};
+    pthread_mutex_lock(&lock);
+    last_number = last_number % UINT32_MAX + 1;
+    request.call = call.number = last_number;
+    list_append(&calls, &call.link);
+    pthread_mutex_unlock(&lock);
+
+    uplink_send(&request, fd);
+
+    pthread_mutex_lock(&lock);
+    while (!call.answered && ending_check(error))
+        pthread_cond_wait(&call.wake, &lock);
+    list_remove(&call.link);
+    pthread_mutex_unlock(&lock);
+    pthread_cond_destroy(&call.wake);
+
+    if (answer_fd)
+        *answer_fd = fd_take(&call.fd);
+    fd_close(&call.fd);
+    if (!call.answered || !packet_check(packet, error))
+        return false;
+    return !answer_fd || *answer_fd >= 0 ||
+           fail(error, ERR_LIMIT, "the worker is out of file descriptors");
+}
+
+void uplink_deliver(const Packet *answer, int fd) {
+    pthread_mutex_lock(&lock);
+    list_for_each(Call, call, &calls, link) {
+        if (call->number != answer->call)
+            continue;
+        *call->answer = *answer;
+        call->fd = fd_take(&fd);
+        call->answered = true;
+        pthread_cond_signal(&call->wake);
+        break;
+    }
+    pthread_mutex_unlock(&lock);
+    fd_close(&fd);
+}
+
+void uplink_abandon(void) {
+    pthread_mutex_lock(&lock);
+    list_for_each(Call, call, &calls, link)
+        pthread_cond_signal(&call->wake);
+    pthread_mutex_unlock(&lock);
+}

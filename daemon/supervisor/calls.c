@@ -1,0 +1,275 @@
+/* What workers say and ask. Nothing in a packet is taken on trust. */
+#include "daemon/supervisor/worker.h"
+
+#include "daemon/common/memfile.h"
+#include "daemon/supervisor/builds.h"
+#include "daemon/supervisor/cache.h"
+#include "daemon/supervisor/log.h"
+#include "daemon/supervisor/pool.h"
+#include "daemon/supervisor/pressure.h"
+#include "daemon/supervisor/stats.h"
+
+typedef struct {
+    Worker *worker;
+    Packet *packet;
+    int *fd;
+    Session *session; /* for the types that need one */
+    Slab *slab;       /* likewise */
+    Packet answer;
+    int lent_fd, answer_fd; /* to send; the second is closed afterwards */
+    bool answers_later;
+    Error error;
+} Call;
+
+static const char *call_text(Call *call, size_t most) {
+    call->packet->text[most] = '\0';
+    return call->packet->text;
+}
+
+static bool serve_opened(Call *call) {
+    Packet *packet = call->packet;
+    if (packet_check(packet, &call->worker->failure)) {
+        packet->info.name[sizeof packet->info.name - 1] = '\0';
+        packet->info.target[sizeof packet->info.target - 1] = '\0';
+    }
+    /* Only a worker that has served nobody describes the device. */
+    if (call->worker->role == ROLE_SPARE)
+        pool_device_opened(call->worker->device, packet->code ? NULL : &packet->info, packet->size);
+    return true;
+}
+
+static bool serve_ready(Call *call) {
+    pool_worker_ready(call->worker);
+    return true;
+}
+
+static bool serve_warning(Call *call) {
+    log_line(LEVEL_WARNING, "%s", call_text(call, ERROR_MESSAGE_SIZE - 1));
+    return true;
+}
+
+static bool serve_ending(Call *call) {
+    End *end = &call->worker->end;
+    if (!end->kind) {
+        *end = (End){.kind = END_FAULT};
+        memcpy(end->reason, call->packet->end.reason, sizeof end->reason - 1);
+    }
+    worker_dismiss(call->worker, ENDING_GRACE_MS);
+    return true;
+}
+
+static bool serve_trimmed(Call *call) {
+    call->worker->trimming = false;
+    pressure_review();
+    return true;
+}
+
+static bool serve_state(Call *call) {
+    call->lent_fd = call->session->state_fd;
+    return true;
+}
+
+static bool serve_greeted(Call *call) {
+    session_greeted(call->session, call->fd);
+    return true;
+}
+
+static bool serve_refuse(Call *call) {
+    if (!packet_check(call->packet, &call->error))
+        session_refused(call->session, &call->error);
+    return true;
+}
+
+static bool serve_leaving(Call *call) {
+    session_leaving(call->session);
+    return true;
+}
+
+static bool serve_left(Call *call) {
+    session_free(call->session);
+    pool_place_waiting();
+    return true;
+}
+
+static bool resource_is_workers(uint32_t resource) {
+    return resource == RESOURCE_DEVICE_MEMORY || resource == RESOURCE_PINNED_MEMORY ||
+           resource == RESOURCE_MANAGED_MEMORY || resource == RESOURCE_HANDLES;
+}
+
+static bool serve_charge(Call *call) {
+    Worker *worker = call->worker;
+    Resource resource = call->packet->resource;
+    if (!resource_is_workers(resource))
+        return fail(&call->error, ERR_INTERNAL, "a worker cannot charge resource %u", resource);
+    uint64_t amount = call->packet->size;
+    if (call->packet->flag)
+        amount = max_u64(min_u64(amount, user_room(worker->user, resource)), 1);
+    call->answer.flag = amount > quota_limit(resource);
+    if (!user_charge(worker->user, resource, amount, &call->error))
+        return false;
+    worker->charged[resource] += amount;
+    call->answer.size = amount;
+    return true;
+}
+
+static bool serve_refund(Call *call) {
+    Resource resource = call->packet->resource;
+    uint64_t amount = call->packet->size;
+    if (!resource_is_workers(resource) || amount > call->worker->charged[resource])
+        return fail(&call->error, ERR_INTERNAL, "a refund of more than was charged");
+    call->worker->charged[resource] -= amount;
+    user_refund(call->worker->user, resource, amount);
+    return true;
+}
+
+static bool serve_pressure(Call *call) {
+    call->answers_later = pressure_begin(call->worker, call->packet->call, call->packet->flag);
+    return true;
+}
+
+static bool serve_slab_add(Call *call) {
+    Worker *worker = call->worker;
+    Resource resource = call->packet->flag ? RESOURCE_PINNED_MEMORY : RESOURCE_DEVICE_MEMORY;
+    uint64_t size = call->packet->size;
+    if (!size || size > worker->charged[resource] || size > ARENA_SIZE)
+        return fail(&call->error, ERR_INTERNAL, "the slab was not charged for");
+    Slab *slab = NULL;
+    if (!slab_create(worker->user, worker->device, call->packet, call->fd, &worker->slabs, &slab,
+                     &call->error))
+        return false;
+    worker->charged[resource] -= size;
+    call->answer = (Packet){.slab = slab->id, .address = slab->address};
+    return true;
+}
+
+static bool serve_slab_fetch(Call *call) {
+    const Slab *slab = call->slab;
+    call->answer = (Packet){.address = slab->address, .size = slab->size, .flag = slab->host};
+    call->lent_fd = slab->fd;
+    return holds_add(&call->worker->slabs, call->slab, &call->error);
+}
+
+static bool serve_slab_drop(Call *call) {
+    holds_remove(&call->worker->slabs, call->packet->slab);
+    return true;
+}
+
+static bool serve_slab_hold(Call *call) {
+    return holds_add(&call->session->slabs, call->slab, &call->error);
+}
+
+/* A pooled slab remembers its last client, who may be gone. */
+static bool serve_slab_unhold(Call *call) {
+    Session *session = session_in_worker(call->worker, call->packet->client);
+    if (session)
+        holds_remove(&session->slabs, call->packet->slab);
+    return true;
+}
+
+static bool serve_publish(Call *call) {
+    return name_publish(call->slab, call_text(call, NAME_SIZE_MAX), call->packet->size,
+                        &call->error);
+}
+
+static bool call_find_name(Call *call) {
+    return name_find(call->worker->user, call->worker->device, call_text(call, NAME_SIZE_MAX),
+                     &call->slab, &call->error);
+}
+
+static bool serve_open(Call *call) {
+    if (!call_find_name(call))
+        return false;
+    call->answer = (Packet){.slab = call->slab->id, .size = call->slab->named_size};
+    return serve_slab_hold(call);
+}
+
+static bool serve_remove(Call *call) {
+    if (!call_find_name(call))
+        return false;
+    name_remove(call->slab);
+    return true;
+}
+
+static bool serve_report(Call *call) {
+    User *user = call->worker->user;
+    CLEANUP(pack_free) Pack report = {0};
+    pack_map(&report, NULL);
+    if (call->packet->type == PACKET_LIST)
+        names_pack(user, (int)call->worker->device, &report);
+    else if (call->packet->type == PACKET_STATS)
+        stats_pack(user, &report);
+    else
+        cache_clear(user, &report);
+    pack_finish(&report);
+    if (report.failed)
+        return fail_memory(&call->error);
+    return (call->answer_fd = memfile_from(pack_bytes(&report), &call->error)) >= 0;
+}
+
+static bool serve_build(Call *call) {
+    call->answers_later = builds_request(call->worker, call->packet, call->fd, &call->error);
+    return call->answers_later;
+}
+
+enum { IS_CALL = 1, NEEDS_SESSION = 2, NEEDS_SLAB = 4, NEEDS_FD = 8 };
+
+static const struct {
+    bool (*serve)(Call *call);
+    unsigned traits;
+} packets[PACKET_TYPE_COUNT] = {
+    [PACKET_OPENED] = {serve_opened},
+    [PACKET_READY] = {serve_ready},
+    [PACKET_WARNING] = {serve_warning},
+    [PACKET_ENDING] = {serve_ending},
+    [PACKET_TRIMMED] = {serve_trimmed},
+    [PACKET_STATE] = {serve_state, IS_CALL | NEEDS_SESSION},
+    [PACKET_GREETED] = {serve_greeted, NEEDS_SESSION},
+    [PACKET_REFUSE] = {serve_refuse, NEEDS_SESSION},
+    [PACKET_LEAVING] = {serve_leaving, NEEDS_SESSION},
+    [PACKET_LEFT] = {serve_left, NEEDS_SESSION},
+    [PACKET_CHARGE] = {serve_charge, IS_CALL},
+    [PACKET_REFUND] = {serve_refund},
+    [PACKET_PRESSURE] = {serve_pressure, IS_CALL},
+    [PACKET_SLAB_ADD] = {serve_slab_add, IS_CALL | NEEDS_FD},
+    [PACKET_SLAB_FETCH] = {serve_slab_fetch, IS_CALL | NEEDS_SLAB},
+    [PACKET_SLAB_DROP] = {serve_slab_drop},
+    [PACKET_SLAB_HOLD] = {serve_slab_hold, NEEDS_SESSION | NEEDS_SLAB},
+    [PACKET_SLAB_UNHOLD] = {serve_slab_unhold},
+    [PACKET_PUBLISH] = {serve_publish, IS_CALL | NEEDS_SLAB},
+    [PACKET_OPEN] = {serve_open, IS_CALL | NEEDS_SESSION},
+    [PACKET_REMOVE] = {serve_remove, IS_CALL},
+    [PACKET_LIST] = {serve_report, IS_CALL},
+    [PACKET_STATS] = {serve_report, IS_CALL},
+    [PACKET_CLEAR_CACHE] = {serve_report, IS_CALL},
+    [PACKET_BUILD] = {serve_build, IS_CALL | NEEDS_FD},
+};
+
+static bool call_resolve(Call *call, unsigned traits) {
+    const Worker *worker = call->worker;
+    if (traits & NEEDS_FD && *call->fd < 0)
+        return fail(&call->error, ERR_LIMIT, "the daemon is out of file descriptors");
+    if (traits & NEEDS_SESSION &&
+        !(call->session = session_in_worker(worker, call->packet->client)))
+        return fail(&call->error, ERR_INTERNAL, "the worker has no such client");
+    return !(traits & NEEDS_SLAB) ||
+           slab_find(worker->user, worker->device, call->packet->slab, &call->slab, &call->error);
+}
+
+bool worker_serve(Worker *worker, Packet *packet, int *fd) {
+    if (packet->type >= PACKET_TYPE_COUNT || !packets[packet->type].serve)
+        return false;
+    unsigned traits = packets[packet->type].traits;
+    Call call = {.worker = worker, .packet = packet, .fd = fd, .lent_fd = -1, .answer_fd = -1};
+    bool served = call_resolve(&call, traits) && packets[packet->type].serve(&call);
+    if (!(traits & IS_CALL))
+        return served;
+    if (!served)
+        packet_set_error(&call.answer, &call.error);
+    if (!call.answers_later)
+        worker_answer(worker, packet->call, &call.answer,
+                      !served               ? -1
+                      : call.answer_fd >= 0 ? call.answer_fd
+                                            : call.lent_fd);
+    fd_close(&call.answer_fd);
+    return true;
+}
