@@ -1,8 +1,3 @@
-set(entry ${PROJECT_SOURCE_DIR}/daemon/supervisor/cache_entry.c)
-if(NOT EXISTS ${entry})
-  return()
-endif()
-
 set(targets frame request cache)
 if(NOT KILN_FUZZ)
   # Compiled all the same, so that they keep building and are linted.

@@ -14,11 +14,9 @@ endforeach()
 target_link_libraries(test-memory PRIVATE kiln_cuda_headers ${CMAKE_DL_LIBS})
 target_link_libraries(test-library PRIVATE Threads::Threads)
 
-if(TARGET kilnd)
-  add_executable(kilnd-for-anyone admit_anyone.c ${PROJECT_SOURCE_DIR}/daemon/supervisor/main.c)
-  set_target_properties(kilnd-for-anyone PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_link_libraries(kilnd-for-anyone PRIVATE kiln_supervisor)
-  target_link_options(kilnd-for-anyone PRIVATE LINKER:--wrap=access_check)
-  add_dependencies(integration-tests kilnd kilnd-for-anyone)
-endif()
+add_executable(kilnd-for-anyone admit_anyone.c ${PROJECT_SOURCE_DIR}/daemon/supervisor/main.c)
+set_target_properties(kilnd-for-anyone PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(kilnd-for-anyone PRIVATE kiln_supervisor)
+target_link_options(kilnd-for-anyone PRIVATE LINKER:--wrap=access_check)
+add_dependencies(integration-tests kilnd kilnd-for-anyone)
