@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import stat
 import time
 from pathlib import Path
@@ -106,6 +107,7 @@ def test_a_check_starts_nothing_and_names_the_mistake(service: Service) -> None:
 
 
 def test_the_warm_list_spares_the_first_client_its_compile(service: Service) -> None:
+    msgpack = pytest.importorskip("msgpack")
     source = service.folder / "warm.cu"
     source.write_text('extern "C" __global__ void warm(int *x) { *x = 7; }\n')
     (service.folder / "broken.cu").write_text("not CUDA")
@@ -114,9 +116,18 @@ def test_the_warm_list_spares_the_first_client_its_compile(service: Service) -> 
         "[warm]\nsource = gone.cu\nsource = broken.cu\nsource = warm.cu\nfft = 1000\n"
     )
     service.start()
-    wait_until(lambda: any(path.is_file() for path in service.cache.rglob("*")))
-    assert service.ask("compile", source)["cached"]
-    wait_until(lambda: "gone.cu" in service.log and "broken.cu" in service.log)
+    assert "gone.cu" in service.log
+    assert "broken.cu" in service.log
+
+    # The command adds a #line to what it sends, so this speaks the protocol itself.
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(service.socket))
+        client.sendall(msgpack.packb([0, 0, "hello", [{"version": 1}]]))
+        replies = msgpack.Unpacker(client.makefile("rb", buffering=0))
+        next(replies)
+        for text, cached in ((source.read_text(), True), (source.read_text() + "// new", False)):
+            client.sendall(msgpack.packb([0, 1, "compile", [{"source": text}]]))
+            assert next(replies)[3]["cached"] == cached
 
 
 def test_it_works_unprivileged_with_no_new_privileges(service: Service) -> None:
