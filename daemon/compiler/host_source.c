@@ -87,7 +87,7 @@ static void file_write(const Writer *writer, Str name, Str text) {
     fputc('\n', writer->out);
 }
 
-/* Macros follow the prelude, which a -DT=float would otherwise break. */
+/* Macros follow the prelude, which a -DH=64 would otherwise break. */
 static void macros_write(const Writer *writer) {
     for (size_t i = 0; i < writer->job->option_count; i++) {
         Str option = str_from(writer->job->options[i]);

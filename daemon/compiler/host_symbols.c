@@ -52,7 +52,7 @@ static const char *signature_parameters(const char *signature) {
     return *at == '(' ? at : NULL;
 }
 
-/* An expression for the kernel, such as "static_cast<void (*)(int*)>(::ns::f<int>)". */
+/* An expression for the kernel, such as "__kiln::pick<void (int*)>(::ns::f<int>, 0)". */
 static bool function_write(const HostJob *job, Str symbol, FILE *out) {
     for (size_t i = 0; i < job->name_count; i++)
         if (str_equal(job->names[i].symbol, symbol)) {
@@ -65,8 +65,9 @@ static bool function_write(const HostJob *job, Str symbol, FILE *out) {
         return false;
     const char *parameters = signature_parameters(signature);
     if (parameters)
-        fprintf(out, "static_cast<void (*)%s>", parameters);
-    fprintf(out, "(::%s)", name);
+        fprintf(out, "__kiln::pick<void %s>(::%s, 0)", parameters, name);
+    else
+        fprintf(out, "::%s", name);
     return true;
 }
 

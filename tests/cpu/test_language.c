@@ -260,19 +260,21 @@ TEST(test_kernels_of_every_linkage) {
 
 TEST(test_headers_and_options) {
     const kiln_header headers[] = {
-        {"lib/outer.h", "#pragma once\n#include \"lib/inner.h\"\nconstexpr T outer = 2 * inner;"},
+        {"lib/outer.h",
+         "#pragma once\n#include \"lib/inner.h\"\nconstexpr VALUE outer = 2 * inner;"},
         {"lib/inner.h", "constexpr int inner = 20;"},
         {"first.h", "typedef unsigned long long uint64_t; constexpr uint64_t index = 300;"},
         {0}};
     kiln_compile_options options = {
-        sizeof options, WORDS("-DT=int", "-DON", "-DF(x)=(x+1)", "--pre-include=first.h"), headers};
+        sizeof options, WORDS("-DVALUE=int", "-DON", "-DF(x)=(x+1)", "--pre-include=first.h"),
+        headers};
     k = test_connect(.checked = true);
     kiln_ok(k, kiln_compile(k,
                             "#include \"lib/outer.h\"\n"
                             " #  include <lib/outer.h> // again\n"
                             "#if defined(__CUDACC__) && __CUDACC_RTC__\n"
                             "__device__ void unused() { asm(\"trap;\"); }\n"
-                            "__global__ void sum(T *out) { *out = F(outer) + ON + index; }\n"
+                            "__global__ void sum(VALUE *out) { *out = F(outer) + ON + index; }\n"
                             "#endif",
                             &options, &module));
     check_int(run_for_int("sum"), ==, 342);
@@ -282,8 +284,9 @@ TEST(test_standard_headers) {
     k = test_connect(.checked = true);
     module = test_compile(k, "#include <stdint.h>\n#include <stdio.h>\n#include <cmath>\n"
                              "#include <math.h>\n#include <cufftXt.h>\n#include <type_traits>\n"
-                             "__global__ void area(int32_t *out, uint64_t *zero) {\n"
+                             "__global__ void area(int32_t *out, uintptr_t *) {\n"
                              "    static_assert(std::is_same<cufftComplex, float2>::value);\n"
+                             "    static_assert(std::is_same<int64_t, long long>::value);\n"
                              "    *out = M_PI * pow(10.0f, 2) + sqrt(4.0f) + std::abs(*out);\n"
                              "}");
     check_int(run_for_int("area"), ==, 316);

@@ -16,6 +16,11 @@
 
 #include <vector_functions.h>
 
+/* Makes int64_t and uint64_t NVRTC's types, should the source bring them in. */
+#include <bits/types.h>
+#define __int64_t long long
+#define __uint64_t unsigned long long
+
 #undef __shared__
 #undef __forceinline__
 #undef __launch_bounds__
@@ -65,6 +70,15 @@ template <class To, class From> inline To bits(const From &from) {
     __builtin_memcpy((void *)&to, (const void *)&from,
                      sizeof to < sizeof from ? sizeof to : sizeof from);
     return to;
+}
+
+/* The overload with NVRTC's signature; or the only one, where a typedef differs on the host. */
+template <class Signature> constexpr auto pick(Same<Signature> *kernel, int) {
+    return kernel;
+}
+
+template <class Signature, class... Types> constexpr auto pick(void (*kernel)(Types...), long) {
+    return kernel;
 }
 
 /* A parameter as NVRTC laid it out. */
