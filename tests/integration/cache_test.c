@@ -1,4 +1,5 @@
 /* The compile cache. Most compiles here ask for no loaded module, which makes them quick. */
+#include <errno.h>
 #include <ftw.h>
 #include <linux/capability.h>
 #include <sched.h>
@@ -215,7 +216,7 @@ TEST(a_full_disk_is_done_without) {
         test_skip("this needs the right to mount a tmpfs");
     Daemon *daemon = test_daemon(.cache = small_folder, .before_exec = small_disk_mount);
     check_compiles_are_served(daemon);
-    check_int(daemon_my_stat(daemon, "usage.cache_bytes.used"), ==, 0);
+    assert_true(daemon_log_has(daemon, strerror(ENOSPC)));
 }
 
 int main(void) {

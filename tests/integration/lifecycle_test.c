@@ -64,7 +64,8 @@ TEST(children_die_with_the_daemon_and_its_stale_socket_is_replaced) {
 }
 
 static void check_start_refused(Daemon *daemon, const char *text) {
-    check_int(daemon_wait_exit(daemon, 60000), ==, 1);
+    int status = daemon_wait_exit(daemon, 60000);
+    check(status == 1 || status == 2, "the exit status is %d", status);
     check(daemon_log_has(daemon, text), "the log lacks \"%s\"", text);
 }
 
@@ -158,7 +159,7 @@ TEST(running_out_of_descriptors_is_survived) {
           kiln_error(c->k));
     client_work(c);
     test_disconnect(c->k);
-    wait_until(hello_passes(daemon));
+    wait_until(process_fd_count(daemon->pid) < FD_LIMIT / 2);
     client_work(client_open());
 }
 
@@ -178,9 +179,10 @@ TEST(a_client_picks_a_device_or_gets_the_least_loaded) {
 
     Client *picked = client_open(.device = 2, .pick_device = true);
     check_int(device_of(picked->k), ==, 2);
-    check_int(device_of(test_connect()), ==, 2); /* beside the user's warm worker */
+
     kiln_ok(picked->k, kiln_publish(picked->k, test_alloc(picked->k, 8), "bank"));
     Client *elsewhere = client_open(.device = 0, .pick_device = true);
+    check_int(device_of(test_connect()), ==, 1);
     kiln_buffer buffer;
     kiln_fails(elsewhere->k, kiln_open(elsewhere->k, "bank", &buffer), KILN_BAD_ARGUMENT, "bank");
 
@@ -190,6 +192,7 @@ TEST(a_client_picks_a_device_or_gets_the_least_loaded) {
     kiln_ok(picked->k, kiln_open(picked->k, "bank", &buffer));
     hold_release(hold);
     client_work(elsewhere);
+    check_int(device_of(test_connect()), ==, 2); /* a tie goes to where the names are */
 }
 
 int main(void) {

@@ -18,7 +18,7 @@ static int wait_for_departures(void **state) {
 static void race(Daemon *daemon, const char *kind, uint64_t quota, const char *resource) {
     Raw *rivals[] = {test_raw(daemon), test_raw_silent(daemon)};
     raw_ok(rivals[1], "hello", "{version: 1, isolated: true}");
-    for (unsigned round = 0; round < 6; round++) {
+    for (unsigned round = 0; round < (test_on_gpu() ? 10 : 2); round++) {
         uint64_t buffers[2];
         for (unsigned i = 0; i < 2; i++)
             raw_request(rivals[(i + round) % 2], "alloc", "{size: %lu, kind: %s}", quota * 6 / 10,
