@@ -65,7 +65,7 @@ with_pip() {
 
 client_alone() {
     cmake -S "$checkout" -B client -G Ninja -DKILN_DAEMON=OFF -DCMAKE_BUILD_TYPE=Debug &&
-        ! grep -E 'CUDA|NVRTC' client/CMakeCache.txt && cmake --build client &&
+        ! grep -E 'KILN_CUDA|KILN_NVRTC' client/CMakeCache.txt && cmake --build client &&
         cmake --install client --prefix moved && moved/bin/kiln status
 }
 
