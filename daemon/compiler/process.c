@@ -144,12 +144,16 @@ Str process_take_output(void) {
 }
 
 void process_check_memory(Str log) {
-    static const char *const signs[] = {
-        "catastrophic error: out of memory", "Catastrophic error: out of memory",
-        "LLVM ERROR: out of memory", "std::bad_alloc", "Memory allocation failure"};
+    static const char *const signs[] = {"atastrophic error: out of memory",
+                                        "LLVM ERROR: out of memory", "Memory allocation failure",
+                                        "of 'std::bad_alloc'"};
     bool exhausted = errno == ENOMEM;
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        exhausted |= text_contains(log, signs[i]);
+    while (log.size) {
+        Str line = text_split(&log, '\n');
+        /* An indented line quotes the source. */
+        for (size_t i = 0; !text_begins(line, " ") && i < COUNT_OF(signs); i++)
+            exhausted |= text_contains(line, signs[i]);
+    }
     if (exhausted)
         process_end(&process.out_of_memory, BUILD_FAILED);
 }

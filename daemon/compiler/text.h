@@ -34,7 +34,7 @@ static inline Str text_split(Str *text, char separator) {
 
 /* Whether `word` is among the space-separated `words`. */
 static inline bool text_among(Str word, const char *words) {
-    for (Str rest = str_from(words); rest.size;)
+    for (Str rest = str_from(words); word.size && rest.size;)
         if (str_equal(text_split(&rest, ' '), word))
             return true;
     return false;

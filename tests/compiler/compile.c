@@ -207,7 +207,7 @@ TEST(an_error_is_quoted_and_the_log_is_bounded) {
                                    "#define W64 W8 W8 W8 W8 W8 W8 W8 W8\n"
                                    "#define W512 W64 W64 W64 W64 W64 W64 W64 W64\n"
                                    "W512 W512 W512 W512\n"
-                                   "__global__ void k() { oops(); }\n"),
+                                   "__global__ void k() { oops(); } // std::bad_alloc\n"),
                 ERR_COMPILE_FAILED, "source.cu(6)", "oops");
     check_int(strlen(outcome->error.log), <=, 64 * KIB);
     check_text(outcome->error.log, "a long remark", "bytes left out", "oops");
