@@ -63,6 +63,9 @@ def test_options_and_statistics(daemon):
 
 
 def test_raw_requests_and_their_errors(gpu):
+    buffer = gpu.call("alloc", size=np.int16(3), kind=np.str_("host"))["buffer"]
+    gpu.call("write", buffer=buffer, data=bytearray(b"abc"))
+    assert gpu.call("read", buffer=buffer, size=3)["data"] == b"abc"
     with pytest.raises(kiln.UnknownMethodError, match="frobnicate"):
         gpu.call("frobnicate")
     with pytest.raises(kiln.BadArgumentError, match="sise"):

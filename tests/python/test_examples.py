@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -70,7 +71,7 @@ def test_dask_shards_equal_one_daemon(gpu, start_daemon, rng, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "client/python/examples")
     search = importlib.import_module("dask_bank").search
     nodes = [start_daemon(), start_daemon()]
-    local = {"host": "127.0.0.1", "dashboard_address": None}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
     workers = {
         name: {
             "cls": distributed.Nanny,
@@ -97,3 +98,14 @@ def test_dask_shards_equal_one_daemon(gpu, start_daemon, rng, monkeypatch):
     assert_close(sharded["z"], whole["z"])
     assert (sharded.total, sharded.nonfinite) == (whole.total, 2)
     assert [correlates(node) for node in nodes] == [1, 1]
+
+
+def test_the_ptx_page(root, build, tmp_path):
+    source = re.search(r"^```c\n(.*?)^```", (root / "docs/ptx.md").read_text(), re.M | re.S)[1]
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+    program, lib = tmp_path / "example", build / "lib"
+    flags = ["-Wall", "-Werror", f"-I{root}/client/include", f"-Wl,-rpath,{lib}", "-o", program]
+    command = ["cc", *flags, "-xc", "-", "-xnone", lib / "libkiln_ptx.so.0"]
+    subprocess.run(command, input=source, text=True, check=True)
+    assert b"add.u32" in subprocess.check_output([program])

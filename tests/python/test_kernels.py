@@ -42,7 +42,7 @@ def module(gpu):
 )
 def test_scalars_arrive_bit_for_bit(gpu, module, rng, convert):
     ranges = [np.iinfo(SCALARS[i]) for i in range(1, 6)]
-    drawn = [rng.integers(r.min, r.max, dtype=r.dtype, endpoint=True) for r in ranges]
+    drawn = [rng.integers(r.min, r.max, dtype=r.dtype.type, endpoint=True) for r in ranges]
     out = gpu.alloc((), SCALARS)
     for integers in (drawn, [r.min for r in ranges], [r.max for r in ranges]):
         sent = np.array((True, *integers, *rng.normal(size=2)), SCALARS)[()]

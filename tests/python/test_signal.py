@@ -87,7 +87,7 @@ def test_band_sums(gpu, rng, rows, stored):
 
 @pytest.mark.parametrize("mode", ["valid", "full"])
 @pytest.mark.parametrize("real", [False, True])
-@pytest.mark.parametrize(("length", "taps"), [(20_011, 97), (50, 50), (300, 1)])
+@pytest.mark.parametrize(("length", "taps"), [(20_011, 97), (50, 50), (300, 1), (20, 75)])
 def test_time_domain_equals_scipy(gpu, rng, mode, real, length, taps):
     series, bank = (x.real if real else x for x in (noise(rng, length), noise(rng, 3, taps)))
     wide = series.astype(float if real else complex)
@@ -156,7 +156,7 @@ def test_callback_parameters_change_per_call(gpu, rng):
             lambda gpu, x: gpu.correlate(x, x, out=gpu.alloc(9, kiln.PEAK)[:2], max_peaks=3),
             "holds 2",
         ),
-        (lambda gpu, x: gpu.correlate_time(x[0, :4], x, output="complex"), "longer|template"),
+        (lambda gpu, x: gpu.correlate_time(x, x), "signal must have 1 dimension"),
         (lambda gpu, x: gpu.band_sums(x, x, [1, 2], [0, 8]), "PEAK"),
         (lambda gpu, x: gpu.rfft(x), "must convert to float32"),
         (lambda gpu, x: gpu.irfft(x, 8), r"\(5,\) bins"),

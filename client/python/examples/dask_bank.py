@@ -15,12 +15,12 @@ import kiln
 
 def search_shard(
     first: int, bank: NDArray[Any], segments: NDArray[Any], options: dict[str, Any]
-) -> kiln.Peaks:
+) -> tuple[NDArray[Any], int, int]:
     """Runs on a worker. Connecting is cheap, since the daemon keeps the GPU warm."""
     with kiln.connect(name="dask") as gpu:
         peaks: kiln.Peaks = gpu.correlate(bank, segments, **options)
     peaks["template"] += first
-    return peaks
+    return peaks, peaks.total, peaks.nonfinite  # Dask carries an array without its attributes
 
 
 def shard_options(options: dict[str, Any], rows: slice, pairs: tuple[int, int]) -> dict[str, Any]:
@@ -48,10 +48,9 @@ def search(
         shard = client.scatter(bank[rows], workers=[worker], hash=False)
         own = shard_options(options, rows, (len(bank), len(segments)))
         futures.append(client.submit(search_shard, first, shard, shared, own, workers=[worker]))
-    parts = client.gather(futures)
-    peaks = np.concatenate(parts).view(kiln.Peaks)
-    peaks.total = sum(part.total for part in parts)
-    peaks.nonfinite = sum(part.nonfinite for part in parts)
+    records, totals, nonfinite = zip(*client.gather(futures), strict=True)
+    peaks: kiln.Peaks = np.concatenate(records).view(kiln.Peaks)
+    peaks.total, peaks.nonfinite = sum(totals), sum(nonfinite)
     return peaks
 
 

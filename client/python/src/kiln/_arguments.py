@@ -70,16 +70,18 @@ def _bytes(value: Any, param: Param) -> bytes:
 
 
 def _argument(value: Any, param: Param) -> Any:
-    if isinstance(value, enum.Enum):
-        value = value.value
     if isinstance(value, Buffer):
         return value
+    if type(value) in (int, float):
+        return _plain(value, param)
+    if isinstance(value, np.generic):
+        return _typed(value)
+    if isinstance(value, enum.Enum):
+        return _argument(value.value, param)
     if isinstance(value, ctypes._SimpleCData) and memoryview(value).format[-1] in "?bBhHiIlLqQfd":
         value = np.asarray(value)
     if isinstance(value, np.ndarray) and not value.shape and not value.dtype.hasobject:
-        value = as_array(value)[()]
-    if isinstance(value, np.generic):
-        return _typed(value)
+        return _typed(as_array(value).flat[0])
     if isinstance(value, int | float):
         return _plain(value, param)
     return {"u64": 0} if value is None else _bytes(value, param)
@@ -88,7 +90,7 @@ def _argument(value: Any, param: Param) -> Any:
 def _arguments(owner: str, values: Arguments, params: Sequence[Param] | None) -> list[Any] | bytes:
     if isinstance(values, bytes):
         return values
-    if not isinstance(values, Sequence):
+    if not isinstance(values, tuple) and not isinstance(values, Sequence):
         raise BadArgumentError(f"{owner}: the arguments must be a tuple, not {values!r}")
     if params is not None and len(values) != len(params):
         raise BadArgumentError(f"{owner} takes {len(params)} arguments, not {len(values)}")

@@ -40,7 +40,8 @@ def device_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 
 def dimensions(shape: Shape) -> tuple[int, ...]:
-    return tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    lengths: Any = shape if hasattr(shape, "__len__") else [shape]
+    return tuple(map(operator.index, lengths))
 
 
 class Allocation(Handle):

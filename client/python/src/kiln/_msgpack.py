@@ -1,11 +1,13 @@
 """Just enough MessagePack for `kiln_call`, so that NumPy stays the package's only need."""
 
+import functools
 import struct
 from collections.abc import Callable
 from typing import Any
 
 from .errors import BadArgumentError
 
+_BYTES = [bytes([byte]) for byte in range(256)]
 _HEAD = struct.Struct(">BI").pack
 _UNSIGNED = struct.Struct(">BQ").pack
 _SIGNED = struct.Struct(">Bq").pack
@@ -13,37 +15,52 @@ _FLOAT = struct.Struct(">Bd").pack
 
 
 def _head(short: int, long: int, count: int, short_limit: int = 16) -> bytes:
-    return bytes((short | count,)) if count < short_limit else _HEAD(long, count)
+    return _BYTES[short | count] if count < short_limit else _HEAD(long, count)
 
 
 def _integer(value: int) -> bytes:
-    if 0 <= value < 128:
-        return bytes((value,))
     if not -(2**63) <= value < 2**64:
         raise BadArgumentError(f"{value} does not fit 64 bits")
     return _SIGNED(0xD3, value) if value < 0 else _UNSIGNED(0xCF, value)
 
 
-def pack(value: Any, convert: Callable[[Any], Any]) -> bytes:
-    """Leaves out map entries that are None. `convert` translates what has no MessagePack type."""
-    if isinstance(value, str):
-        text = value.encode()
-        return _head(0xA0, 0xDB, len(text), 32) + text
-    if isinstance(value, bool):
-        return b"\xc3" if value else b"\xc2"
-    if isinstance(value, int):
-        return _integer(value)
-    if isinstance(value, dict):
-        entries = [pack(k, convert) + pack(v, convert) for k, v in value.items() if v is not None]
-        return _head(0x80, 0xDF, len(entries)) + b"".join(entries)
-    if isinstance(value, list | tuple):
-        return _head(0x90, 0xDD, len(value)) + b"".join([pack(item, convert) for item in value])
-    if isinstance(value, float):
-        return _FLOAT(0xCB, value)
-    if isinstance(value, bytes):
-        return _HEAD(0xC6, len(value)) + value
-    return b"\xc0" if value is None else pack(convert(value), convert)
+def _text(value: str) -> bytes:
+    text = value.encode()
+    return _head(0xA0, 0xDB, len(text), 32) + text
 
+
+@functools.lru_cache(1024)
+def _key(key: object) -> bytes:
+    if not isinstance(key, str):
+        raise BadArgumentError(f"a name must be text, not {key!r}")
+    return _text(key)
+
+
+def pack(value: Any, convert: Callable[[Any], Any]) -> bytes:
+    """Leaves out map entries that are None. `convert` translates every other type, subclasses too.
+
+    Most of a launch's time goes here, hence the exact types, commonest first.
+    """
+    kind = type(value)
+    if kind is int:
+        return _BYTES[value] if 0 <= value < 128 else _integer(value)
+    if kind is dict:
+        entries = [_key(k) + pack(v, convert) for k, v in value.items() if v is not None]
+        return _head(0x80, 0xDF, len(entries)) + b"".join(entries)
+    if kind is list or kind is tuple:
+        return _head(0x90, 0xDD, len(value)) + b"".join([pack(item, convert) for item in value])
+    if scalar := _SCALARS.get(kind):
+        return scalar(value)
+    return pack(convert(value), convert)
+
+
+_SCALARS: dict[type, Callable[[Any], bytes]] = {
+    str: _text,
+    float: lambda value: _FLOAT(0xCB, value),
+    bytes: lambda value: _HEAD(0xC6, len(value)) + value,
+    bool: lambda value: _BYTES[0xC2 + value],
+    type(None): lambda _: _BYTES[0xC0],
+}
 
 _CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
 # What follows each other first byte: a number, or a container's length.

@@ -8,7 +8,7 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
@@ -19,6 +19,15 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _LOST = ("work", "globals", "pool", "managed")
+_PLAIN: tuple[tuple[Any, Callable[[Any], Any]], ...] = (
+    (bool, bool),
+    (int, int),
+    (float | np.floating, float),
+    (str, str.__str__),
+    (bytes | bytearray | memoryview, bytes),
+    (Mapping, dict),
+    (Sequence, list),
+)
 
 
 def _signal_watcher(caught: list[BaseException]) -> Generator[bool, object, None]:
@@ -104,16 +113,13 @@ class Session:
         """Objects become numbers only here, so none is collected before its request is sent."""
         if isinstance(value, Handle):
             return value._number_in(self)
-        if isinstance(value, np.generic | np.ndarray):
-            plain = value.tolist()
-            if not isinstance(plain, np.generic):
-                return plain
-        if isinstance(value, Mapping):
-            return dict(value)
-        if isinstance(value, range):
-            return list(value)
         if hasattr(value, "_wire"):
             return value._wire()
+        if isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        for family, plain in _PLAIN:
+            if isinstance(value, family):
+                return plain(value)
         raise errors.BadArgumentError(f"a {type(value).__name__} cannot be part of a request")
 
     def _refuse_reentry(self) -> None:

@@ -281,9 +281,9 @@ class SignalSession(MemorySession):
             templates=_rows("templates", bank), output=output or _default_output(options)
         )
         self._scales(options, bank.shape[:-1])
-        overhang = bank.shape[-1] - 1
-        length = len(series) + (overhang if options.get("mode") == "full" else -overhang)
-        return self._search("correlate_time", options, out, (*bank.shape[:-1], max(length, 0)))
+        taps, full = bank.shape[-1], options.get("mode") == "full"
+        length = max(len(series) + taps - 1, 0) if full else abs(len(series) - taps) + 1
+        return self._search("correlate_time", options, out, (*bank.shape[:-1], length))
 
     # fmt: off
     @overload
