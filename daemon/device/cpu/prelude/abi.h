@@ -1,6 +1,6 @@
 /*
  * What a built module and the CPU device know of each other. It is compiled as C in the device and
- * as C++ ahead of clients' source, where it must bring in no header and no unreserved name.
+ * as C++ ahead of clients' source, where it must bring in no header.
  */
 #ifndef KILN_CPU_ABI_H
 #define KILN_CPU_ABI_H

@@ -46,36 +46,36 @@ template <class F, class H, class... More> inline H each(F function, H first, Mo
 } // namespace __kiln
 
 // clang-format off
-#define KILN_MODES(define, name, ...) \
+#define __KILN_MODES(define, name, ...) \
     define(name##_rn, KILN_CPU_NEAREST, __VA_ARGS__) define(name##_rz, KILN_CPU_TO_ZERO, __VA_ARGS__) \
     define(name##_ru, KILN_CPU_UP, __VA_ARGS__) define(name##_rd, KILN_CPU_DOWN, __VA_ARGS__)
-#define KILN_ROUNDED(name, mode, To, T, result) \
+#define __KILN_ROUNDED(name, mode, To, T, result) \
     template <class... A> inline To name(A... a) { \
         return __kiln::rounded<To, T>(mode, [](T x, T y, T z) -> To { return result; }, a...); \
     }
-#define KILN_ARITHMETIC(name, result) \
-    KILN_MODES(KILN_ROUNDED, __f##name, float, float, result) \
-    KILN_MODES(KILN_ROUNDED, __d##name, double, double, result)
-KILN_ARITHMETIC(add, x + y) KILN_ARITHMETIC(sub, x - y) KILN_ARITHMETIC(mul, x * y)
-KILN_ARITHMETIC(div, x / y) KILN_ARITHMETIC(rcp, 1 / x) KILN_ARITHMETIC(sqrt, sqrt(x))
-KILN_MODES(KILN_ROUNDED, __fmaf, float, float, fmaf(x, y, z))
-KILN_MODES(KILN_ROUNDED, __fma, double, double, fma(x, y, z))
-KILN_MODES(KILN_ROUNDED, __double2float, float, double, x)
+#define __KILN_ARITHMETIC(name, result) \
+    __KILN_MODES(__KILN_ROUNDED, __f##name, float, float, result) \
+    __KILN_MODES(__KILN_ROUNDED, __d##name, double, double, result)
+__KILN_ARITHMETIC(add, x + y) __KILN_ARITHMETIC(sub, x - y) __KILN_ARITHMETIC(mul, x * y)
+__KILN_ARITHMETIC(div, x / y) __KILN_ARITHMETIC(rcp, 1 / x) __KILN_ARITHMETIC(sqrt, sqrt(x))
+__KILN_MODES(__KILN_ROUNDED, __fmaf, float, float, fmaf(x, y, z))
+__KILN_MODES(__KILN_ROUNDED, __fma, double, double, fma(x, y, z))
+__KILN_MODES(__KILN_ROUNDED, __double2float, float, double, x)
 
-#define KILN_TO_INTEGER(name, mode, To) \
+#define __KILN_TO_INTEGER(name, mode, To) \
     inline To name(double x) { return __kiln::to_integer<To>(mode, x); }
-#define KILN_CONVERSIONS(name, T) \
-    KILN_MODES(KILN_TO_INTEGER, __float2##name, T) KILN_MODES(KILN_TO_INTEGER, __double2##name, T) \
-    KILN_MODES(KILN_ROUNDED, __##name##2float, float, T, x) \
-    KILN_MODES(KILN_ROUNDED, __##name##2double, double, T, x)
-KILN_CONVERSIONS(int, int) KILN_CONVERSIONS(uint, unsigned) KILN_CONVERSIONS(ll, long long)
-KILN_CONVERSIONS(ull, __kiln::u64)
+#define __KILN_CONVERSIONS(name, T) \
+    __KILN_MODES(__KILN_TO_INTEGER, __float2##name, T) __KILN_MODES(__KILN_TO_INTEGER, __double2##name, T) \
+    __KILN_MODES(__KILN_ROUNDED, __##name##2float, float, T, x) \
+    __KILN_MODES(__KILN_ROUNDED, __##name##2double, double, T, x)
+__KILN_CONVERSIONS(int, int) __KILN_CONVERSIONS(uint, unsigned) __KILN_CONVERSIONS(ll, long long)
+__KILN_CONVERSIONS(ull, __kiln::u64)
 
-#define KILN_CAST(name, To, From) inline To name(From x) { return __builtin_bit_cast(To, x); }
-KILN_CAST(__float_as_int, int, float)               KILN_CAST(__int_as_float, float, int)
-KILN_CAST(__float_as_uint, unsigned, float)         KILN_CAST(__uint_as_float, float, unsigned)
-KILN_CAST(__double_as_longlong, long long, double)
-KILN_CAST(__longlong_as_double, double, long long)
+#define __KILN_CAST(name, To, From) inline To name(From x) { return __builtin_bit_cast(To, x); }
+__KILN_CAST(__float_as_int, int, float)               __KILN_CAST(__int_as_float, float, int)
+__KILN_CAST(__float_as_uint, unsigned, float)         __KILN_CAST(__uint_as_float, float, unsigned)
+__KILN_CAST(__double_as_longlong, long long, double)
+__KILN_CAST(__longlong_as_double, double, long long)
 inline int __double2hiint(double x) { return __double_as_longlong(x) >> 32; }
 inline int __double2loint(double x) { return __double_as_longlong(x); }
 inline double __hiloint2double(int hi, int lo) { return __longlong_as_double(__kiln::join(lo, hi)); }
@@ -97,12 +97,12 @@ inline unsigned __umul24(unsigned x, unsigned y) { return (x & 0xffffff) * (y & 
 inline unsigned __sad(int x, int y, unsigned z) { return z + (x > y ? x - y : y - x); }
 inline unsigned __usad(unsigned x, unsigned y, unsigned z) { return z + (x > y ? x - y : y - x); }
 
-#define KILN_FUNNEL(name, result) \
+#define __KILN_FUNNEL(name, result) \
     inline unsigned name(unsigned low, unsigned high, unsigned by) { \
         return __kiln::join(low, high) result; \
     }
-KILN_FUNNEL(__funnelshift_l, << (by & 31) >> 32)    KILN_FUNNEL(__funnelshift_r, >> (by & 31))
-KILN_FUNNEL(__funnelshift_lc, << min(by, 32u) >> 32) KILN_FUNNEL(__funnelshift_rc, >> min(by, 32u))
+__KILN_FUNNEL(__funnelshift_l, << (by & 31) >> 32)    __KILN_FUNNEL(__funnelshift_r, >> (by & 31))
+__KILN_FUNNEL(__funnelshift_lc, << min(by, 32u) >> 32) __KILN_FUNNEL(__funnelshift_rc, >> min(by, 32u))
 
 inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
     unsigned result = 0;
@@ -111,29 +111,29 @@ inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
     return result;
 }
 
-#define KILN_HALF_AS(name, result) \
+#define __KILN_HALF_AS(name, result) \
     template <class H> inline H name(H h) { return __kiln::each([](double x) { return result; }, h); }
-#define KILN_HALF(name, result) KILN_HALF_AS(h##name, result) KILN_HALF_AS(h2##name, result)
-KILN_HALF(sqrt, sqrt(x)) KILN_HALF(rsqrt, rsqrt(x)) KILN_HALF(rcp, 1 / x) KILN_HALF(sin, sin(x))
-KILN_HALF(cos, cos(x)) KILN_HALF(tanh, tanh(x)) KILN_HALF(exp, exp(x)) KILN_HALF(exp2, exp2(x))
-KILN_HALF(exp10, exp10(x)) KILN_HALF(log, log(x)) KILN_HALF(log2, log2(x))
-KILN_HALF(log10, log10(x)) KILN_HALF(floor, floor(x)) KILN_HALF(ceil, ceil(x))
-KILN_HALF(trunc, trunc(x)) KILN_HALF(rint, rint(x))
+#define __KILN_HALF(name, result) __KILN_HALF_AS(h##name, result) __KILN_HALF_AS(h2##name, result)
+__KILN_HALF(sqrt, sqrt(x)) __KILN_HALF(rsqrt, rsqrt(x)) __KILN_HALF(rcp, 1 / x) __KILN_HALF(sin, sin(x))
+__KILN_HALF(cos, cos(x)) __KILN_HALF(tanh, tanh(x)) __KILN_HALF(exp, exp(x)) __KILN_HALF(exp2, exp2(x))
+__KILN_HALF(exp10, exp10(x)) __KILN_HALF(log, log(x)) __KILN_HALF(log2, log2(x))
+__KILN_HALF(log10, log10(x)) __KILN_HALF(floor, floor(x)) __KILN_HALF(ceil, ceil(x))
+__KILN_HALF(trunc, trunc(x)) __KILN_HALF(rint, rint(x))
 
-#define KILN_HALF_FMA(name, result) \
+#define __KILN_HALF_FMA(name, result) \
     template <class H> inline H name(H a, __kiln::Same<H> b, __kiln::Same<H> c) { \
         return __kiln::each([](double x, double y, double z) { return result; }, a, b, c); \
     }
-#define KILN_HALF_FMAS(suffix, result) \
-    KILN_HALF_FMA(__hfma##suffix, result) KILN_HALF_FMA(__hfma2##suffix, result)
-KILN_HALF_FMAS(, x * y + z)
-KILN_HALF_FMAS(_sat, min(max(x * y + z, 0.0), 1.0))
-KILN_HALF_FMAS(_relu, x * y + z < 0 ? 0 : x * y + z)
+#define __KILN_HALF_FMAS(suffix, result) \
+    __KILN_HALF_FMA(__hfma##suffix, result) __KILN_HALF_FMA(__hfma2##suffix, result)
+__KILN_HALF_FMAS(, x * y + z)
+__KILN_HALF_FMAS(_sat, min(max(x * y + z, 0.0), 1.0))
+__KILN_HALF_FMAS(_relu, x * y + z < 0 ? 0 : x * y + z)
 
-#define KILN_HALF_TO_INTEGER(name, mode, To) \
+#define __KILN_HALF_TO_INTEGER(name, mode, To) \
     template <class H> inline To name(H h) { return __kiln::to_integer<To>(mode, float(h)); }
-KILN_MODES(KILN_HALF_TO_INTEGER, __half2int, int)
-KILN_MODES(KILN_HALF_TO_INTEGER, __half2uint, unsigned)
-KILN_MODES(KILN_HALF_TO_INTEGER, __half2short, short)
-KILN_MODES(KILN_HALF_TO_INTEGER, __half2ushort, unsigned short)
+__KILN_MODES(__KILN_HALF_TO_INTEGER, __half2int, int)
+__KILN_MODES(__KILN_HALF_TO_INTEGER, __half2uint, unsigned)
+__KILN_MODES(__KILN_HALF_TO_INTEGER, __half2short, short)
+__KILN_MODES(__KILN_HALF_TO_INTEGER, __half2ushort, unsigned short)
     // clang-format on

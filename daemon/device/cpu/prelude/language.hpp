@@ -3,6 +3,8 @@
  * joined and put ahead of every source. Like NVRTC they leave out the C library's headers, whose
  * names (uint64_t, index, time) kernels are free to define, and which are slow to compile.
  *
+ * Their own names are reserved ones or begin with KilnCpu or KILN_CPU.
+ *
  * A host thread runs one block at a time, so what belongs to a block is thread-local.
  */
 #define __CUDA_RUNTIME_API_H__

@@ -62,15 +62,15 @@ template <class T, class Change> inline T update(T *address, Change change) {
 
 } // namespace __kiln
 
-#define KILN_SHUFFLE(name, from)                                                            \
+#define __KILN_SHUFFLE(name, from)                                                          \
     template <class T> inline T name(unsigned mask, T value, unsigned by, int width = 32) { \
         return __kiln::shuffle(mask, value, width,                                          \
                                [=](unsigned first, unsigned within) { return from; });      \
     }
-KILN_SHUFFLE(__shfl_sync, first + (by & (width - 1)))
-KILN_SHUFFLE(__shfl_up_sync, within >= (by & 31) ? first + within - (by & 31) : ~0u)
-KILN_SHUFFLE(__shfl_down_sync, first + within + (by & 31))
-KILN_SHUFFLE(__shfl_xor_sync, (first + within) ^ (by & 31))
+__KILN_SHUFFLE(__shfl_sync, first + (by & (width - 1)))
+__KILN_SHUFFLE(__shfl_up_sync, within >= (by & 31) ? first + within - (by & 31) : ~0u)
+__KILN_SHUFFLE(__shfl_down_sync, first + within + (by & 31))
+__KILN_SHUFFLE(__shfl_xor_sync, (first + within) ^ (by & 31))
 
 inline unsigned __ballot_sync(unsigned mask, int vote) {
     return __kiln::lanes_with(__kiln::services.meet(mask, vote != 0), 1);
@@ -107,42 +107,42 @@ inline int __uni_sync(unsigned mask, int vote) {
     return same;
 }
 
-#define KILN_REDUCE(name, result)                                                   \
+#define __KILN_REDUCE(name, result)                                                 \
     template <class T> inline auto name(unsigned mask, T value) {                   \
         return __kiln::reduce(mask, +value, [](auto a, auto b) { return result; }); \
     }
-KILN_REDUCE(__reduce_add_sync, a + b)
-KILN_REDUCE(__reduce_min_sync, a < b ? a : b)
-KILN_REDUCE(__reduce_max_sync, a > b ? a : b)
-KILN_REDUCE(__reduce_and_sync, (a & b))
-KILN_REDUCE(__reduce_or_sync, a | b)
-KILN_REDUCE(__reduce_xor_sync, a ^ b)
+__KILN_REDUCE(__reduce_add_sync, a + b)
+__KILN_REDUCE(__reduce_min_sync, a < b ? a : b)
+__KILN_REDUCE(__reduce_max_sync, a > b ? a : b)
+__KILN_REDUCE(__reduce_and_sync, (a & b))
+__KILN_REDUCE(__reduce_or_sync, a | b)
+__KILN_REDUCE(__reduce_xor_sync, a ^ b)
 
-#define KILN_FENCE(name)                         \
+#define __KILN_FENCE(name)                       \
     inline void name() {                         \
         __atomic_thread_fence(__ATOMIC_SEQ_CST); \
     }
-KILN_FENCE(__threadfence)
-KILN_FENCE(__threadfence_block)
-KILN_FENCE(__threadfence_system)
+__KILN_FENCE(__threadfence)
+__KILN_FENCE(__threadfence_block)
+__KILN_FENCE(__threadfence_system)
 
-#define KILN_ATOMIC_IN(name, result)                                        \
+#define __KILN_ATOMIC_IN(name, result)                                      \
     template <class T> inline T name(T *address, __kiln::Same<T> value) {   \
         return __kiln::update(address, [&](T old) -> T { return result; }); \
     }
-#define KILN_ATOMIC(name, result) \
-    KILN_ATOMIC_IN(name, result)  \
-    KILN_ATOMIC_IN(name##_block, result) KILN_ATOMIC_IN(name##_system, result)
-KILN_ATOMIC(atomicAdd, old + value)
-KILN_ATOMIC(atomicSub, old - value)
-KILN_ATOMIC(atomicExch, value)
-KILN_ATOMIC(atomicMin, old < value ? old : value)
-KILN_ATOMIC(atomicMax, old > value ? old : value)
-KILN_ATOMIC(atomicAnd, (old & value))
-KILN_ATOMIC(atomicOr, old | value)
-KILN_ATOMIC(atomicXor, old ^ value)
-KILN_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
-KILN_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
+#define __KILN_ATOMIC(name, result) \
+    __KILN_ATOMIC_IN(name, result)  \
+    __KILN_ATOMIC_IN(name##_block, result) __KILN_ATOMIC_IN(name##_system, result)
+__KILN_ATOMIC(atomicAdd, old + value)
+__KILN_ATOMIC(atomicSub, old - value)
+__KILN_ATOMIC(atomicExch, value)
+__KILN_ATOMIC(atomicMin, old < value ? old : value)
+__KILN_ATOMIC(atomicMax, old > value ? old : value)
+__KILN_ATOMIC(atomicAnd, (old & value))
+__KILN_ATOMIC(atomicOr, old | value)
+__KILN_ATOMIC(atomicXor, old ^ value)
+__KILN_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
+__KILN_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
 
 inline float2 atomicAdd(float2 *address, float2 value) {
     return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y)};
@@ -154,37 +154,37 @@ inline float4 atomicAdd(float4 *address, float4 value) {
 }
 
 /* A thread that loses gives way, since the holder of a lock may be in its own block. */
-#define KILN_COMPARE_AND_SWAP(name)                                                            \
+#define __KILN_COMPARE_AND_SWAP(name)                                                          \
     template <class T> inline T name(T *address, __kiln::Same<T> old, __kiln::Same<T> value) { \
         if (!__kiln::exchange_if(address, old, value))                                         \
             __kiln::services.yield();                                                          \
         return old;                                                                            \
     }
-KILN_COMPARE_AND_SWAP(atomicCAS)
-KILN_COMPARE_AND_SWAP(atomicCAS_block)
-KILN_COMPARE_AND_SWAP(atomicCAS_system)
+__KILN_COMPARE_AND_SWAP(atomicCAS)
+__KILN_COMPARE_AND_SWAP(atomicCAS_block)
+__KILN_COMPARE_AND_SWAP(atomicCAS_system)
 
 template <class T> inline T __ldg(const T *address) {
     return *address;
 }
 
 /* These loads are never hoisted out of a loop that polls. */
-#define KILN_LOAD(name)                                  \
+#define __KILN_LOAD(name)                                \
     template <class T> inline T name(const T *address) { \
         __atomic_signal_fence(__ATOMIC_SEQ_CST);         \
         return *address;                                 \
     }
-KILN_LOAD(__ldca)
-KILN_LOAD(__ldcg)
-KILN_LOAD(__ldcs)
-KILN_LOAD(__ldlu)
-KILN_LOAD(__ldcv)
+__KILN_LOAD(__ldca)
+__KILN_LOAD(__ldcg)
+__KILN_LOAD(__ldcs)
+__KILN_LOAD(__ldlu)
+__KILN_LOAD(__ldcv)
 
-#define KILN_STORE(name)                                                     \
+#define __KILN_STORE(name)                                                   \
     template <class T> inline void name(T *address, __kiln::Same<T> value) { \
         *address = value;                                                    \
     }
-KILN_STORE(__stwb)
-KILN_STORE(__stcg)
-KILN_STORE(__stcs)
-KILN_STORE(__stwt)
+__KILN_STORE(__stwb)
+__KILN_STORE(__stcg)
+__KILN_STORE(__stcs)
+__KILN_STORE(__stwt)
