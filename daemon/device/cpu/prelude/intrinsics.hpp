@@ -47,7 +47,8 @@ template <class F, class H, class... More> inline H each(F function, H first, Mo
 
 // clang-format off
 #define __KILN_MODES(define, name, ...) \
-    define(name##_rn, KILN_CPU_NEAREST, __VA_ARGS__) define(name##_rz, KILN_CPU_TO_ZERO, __VA_ARGS__) \
+    define(name##_rn, KILN_CPU_NEAREST, __VA_ARGS__) \
+    define(name##_rz, KILN_CPU_TO_ZERO, __VA_ARGS__) \
     define(name##_ru, KILN_CPU_UP, __VA_ARGS__) define(name##_rd, KILN_CPU_DOWN, __VA_ARGS__)
 #define __KILN_ROUNDED(name, mode, To, T, result) \
     template <class... A> inline To name(A... a) { \
@@ -65,7 +66,8 @@ __KILN_MODES(__KILN_ROUNDED, __double2float, float, double, x)
 #define __KILN_TO_INTEGER(name, mode, To) \
     inline To name(double x) { return __kiln::to_integer<To>(mode, x); }
 #define __KILN_CONVERSIONS(name, T) \
-    __KILN_MODES(__KILN_TO_INTEGER, __float2##name, T) __KILN_MODES(__KILN_TO_INTEGER, __double2##name, T) \
+    __KILN_MODES(__KILN_TO_INTEGER, __float2##name, T) \
+    __KILN_MODES(__KILN_TO_INTEGER, __double2##name, T) \
     __KILN_MODES(__KILN_ROUNDED, __##name##2float, float, T, x) \
     __KILN_MODES(__KILN_ROUNDED, __##name##2double, double, T, x)
 __KILN_CONVERSIONS(int, int) __KILN_CONVERSIONS(uint, unsigned) __KILN_CONVERSIONS(ll, long long)
@@ -78,7 +80,9 @@ __KILN_CAST(__double_as_longlong, long long, double)
 __KILN_CAST(__longlong_as_double, double, long long)
 inline int __double2hiint(double x) { return __double_as_longlong(x) >> 32; }
 inline int __double2loint(double x) { return __double_as_longlong(x); }
-inline double __hiloint2double(int hi, int lo) { return __longlong_as_double(__kiln::join(lo, hi)); }
+inline double __hiloint2double(int hi, int lo) {
+    return __longlong_as_double(__kiln::join(lo, hi));
+}
 
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(__kiln::u64 x) { return __builtin_popcountll(x); }
@@ -101,8 +105,9 @@ inline unsigned __usad(unsigned x, unsigned y, unsigned z) { return z + (x > y ?
     inline unsigned name(unsigned low, unsigned high, unsigned by) { \
         return __kiln::join(low, high) result; \
     }
-__KILN_FUNNEL(__funnelshift_l, << (by & 31) >> 32)    __KILN_FUNNEL(__funnelshift_r, >> (by & 31))
-__KILN_FUNNEL(__funnelshift_lc, << min(by, 32u) >> 32) __KILN_FUNNEL(__funnelshift_rc, >> min(by, 32u))
+__KILN_FUNNEL(__funnelshift_l, << (by & 31) >> 32) __KILN_FUNNEL(__funnelshift_r, >> (by & 31))
+__KILN_FUNNEL(__funnelshift_lc, << min(by, 32u) >> 32)
+__KILN_FUNNEL(__funnelshift_rc, >> min(by, 32u))
 
 inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
     unsigned result = 0;
@@ -112,13 +117,16 @@ inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
 }
 
 #define __KILN_HALF_AS(name, result) \
-    template <class H> inline H name(H h) { return __kiln::each([](double x) { return result; }, h); }
+    template <class H> inline H name(H h) { \
+        return __kiln::each([](double x) { return result; }, h); \
+    }
 #define __KILN_HALF(name, result) __KILN_HALF_AS(h##name, result) __KILN_HALF_AS(h2##name, result)
-__KILN_HALF(sqrt, sqrt(x)) __KILN_HALF(rsqrt, rsqrt(x)) __KILN_HALF(rcp, 1 / x) __KILN_HALF(sin, sin(x))
-__KILN_HALF(cos, cos(x)) __KILN_HALF(tanh, tanh(x)) __KILN_HALF(exp, exp(x)) __KILN_HALF(exp2, exp2(x))
-__KILN_HALF(exp10, exp10(x)) __KILN_HALF(log, log(x)) __KILN_HALF(log2, log2(x))
-__KILN_HALF(log10, log10(x)) __KILN_HALF(floor, floor(x)) __KILN_HALF(ceil, ceil(x))
-__KILN_HALF(trunc, trunc(x)) __KILN_HALF(rint, rint(x))
+__KILN_HALF(sqrt, sqrt(x)) __KILN_HALF(rsqrt, rsqrt(x)) __KILN_HALF(rcp, 1 / x)
+__KILN_HALF(sin, sin(x)) __KILN_HALF(cos, cos(x)) __KILN_HALF(tanh, tanh(x))
+__KILN_HALF(exp, exp(x)) __KILN_HALF(exp2, exp2(x)) __KILN_HALF(exp10, exp10(x))
+__KILN_HALF(log, log(x)) __KILN_HALF(log2, log2(x)) __KILN_HALF(log10, log10(x))
+__KILN_HALF(floor, floor(x)) __KILN_HALF(ceil, ceil(x)) __KILN_HALF(trunc, trunc(x))
+__KILN_HALF(rint, rint(x))
 
 #define __KILN_HALF_FMA(name, result) \
     template <class H> inline H name(H a, __kiln::Same<H> b, __kiln::Same<H> c) { \

@@ -53,16 +53,17 @@ inline double sine_of_turns(double x, int quarters) {
     __KILN_C(float, name##f, (__VA_ARGS__), result)
 
 // clang-format off
-__KILN_LIBM1(sin) __KILN_LIBM1(cos) __KILN_LIBM1(tan) __KILN_LIBM1(asin) __KILN_LIBM1(acos) __KILN_LIBM1(atan)
-__KILN_LIBM1(sinh) __KILN_LIBM1(cosh) __KILN_LIBM1(tanh) __KILN_LIBM1(asinh) __KILN_LIBM1(acosh)
-__KILN_LIBM1(atanh) __KILN_LIBM1(exp) __KILN_LIBM1(exp2) __KILN_LIBM1(exp10) __KILN_LIBM1(expm1)
-__KILN_LIBM1(log) __KILN_LIBM1(log2) __KILN_LIBM1(log10) __KILN_LIBM1(log1p) __KILN_LIBM1(logb)
-__KILN_LIBM1(sqrt) __KILN_LIBM1(cbrt) __KILN_LIBM1(fabs) __KILN_LIBM1(floor) __KILN_LIBM1(ceil)
-__KILN_LIBM1(trunc) __KILN_LIBM1(round) __KILN_LIBM1(rint) __KILN_LIBM1(nearbyint) __KILN_LIBM1(erf)
-__KILN_LIBM1(erfc) __KILN_LIBM1(lgamma) __KILN_LIBM1(tgamma) __KILN_LIBM1(j0) __KILN_LIBM1(j1) __KILN_LIBM1(y0)
-__KILN_LIBM1(y1)
+__KILN_LIBM1(sin) __KILN_LIBM1(cos) __KILN_LIBM1(tan) __KILN_LIBM1(asin) __KILN_LIBM1(acos)
+__KILN_LIBM1(atan) __KILN_LIBM1(sinh) __KILN_LIBM1(cosh) __KILN_LIBM1(tanh) __KILN_LIBM1(asinh)
+__KILN_LIBM1(acosh) __KILN_LIBM1(atanh) __KILN_LIBM1(exp) __KILN_LIBM1(exp2) __KILN_LIBM1(exp10)
+__KILN_LIBM1(expm1) __KILN_LIBM1(log) __KILN_LIBM1(log2) __KILN_LIBM1(log10) __KILN_LIBM1(log1p)
+__KILN_LIBM1(logb) __KILN_LIBM1(sqrt) __KILN_LIBM1(cbrt) __KILN_LIBM1(fabs) __KILN_LIBM1(floor)
+__KILN_LIBM1(ceil) __KILN_LIBM1(trunc) __KILN_LIBM1(round) __KILN_LIBM1(rint)
+__KILN_LIBM1(nearbyint) __KILN_LIBM1(erf) __KILN_LIBM1(erfc) __KILN_LIBM1(lgamma)
+__KILN_LIBM1(tgamma) __KILN_LIBM1(j0) __KILN_LIBM1(j1) __KILN_LIBM1(y0) __KILN_LIBM1(y1)
 __KILN_LIBM2(pow) __KILN_LIBM2(atan2) __KILN_LIBM2(hypot) __KILN_LIBM2(fmod) __KILN_LIBM2(remainder)
-__KILN_LIBM2(fmin) __KILN_LIBM2(fmax) __KILN_LIBM2(fdim) __KILN_LIBM2(copysign) __KILN_LIBM2(nextafter)
+__KILN_LIBM2(fmin) __KILN_LIBM2(fmax) __KILN_LIBM2(fdim) __KILN_LIBM2(copysign)
+__KILN_LIBM2(nextafter)
 __KILN_LIBM(long, long, lrint) __KILN_LIBM(long, long, lround) __KILN_LIBM(int, int, ilogb)
 __KILN_LIBM(long long, long long, llrint) __KILN_LIBM(long long, long long, llround)
 __KILN_LIBM(double, float, ldexp, int) __KILN_LIBM(double, float, scalbn, int)
@@ -126,7 +127,8 @@ __KILN_TEST(isnan) __KILN_TEST(isinf) __KILN_TEST(isfinite) __KILN_TEST(signbit)
     inline T high(A a, B b) { return (T)a > (T)b ? a : b; }
 #define __KILN_ORDERS(T) \
     __KILN_ORDER(T, T, T, min, max) __KILN_ORDER(unsigned T, unsigned T, unsigned T, min, max) \
-    __KILN_ORDER(unsigned T, T, unsigned T, min, max) __KILN_ORDER(unsigned T, unsigned T, T, min, max)
+    __KILN_ORDER(unsigned T, T, unsigned T, min, max) \
+    __KILN_ORDER(unsigned T, unsigned T, T, min, max)
 __KILN_ORDERS(int) __KILN_ORDERS(long) __KILN_ORDERS(long long)
 __KILN_ORDER(unsigned, unsigned, unsigned, umin, umax)
 __KILN_ORDER(long long, long long, long long, llmin, llmax)
