@@ -106,8 +106,9 @@ TEST(mistakes_are_named) {
     BAD_SET("a boolean", "{object: coredump, name: lightweight, value: 2}");
     raw_refused(raw, ERR_UNSUPPORTED, "driver handle", "get_attribute",
                 "{object: pointer, buffer: %lu, name: context}", buffer);
-    raw_refused(test_raw(*state), ERR_BAD_HANDLE, "", "get_attribute",
-                "{object: pointer, buffer: %lu}", buffer);
+    Raw *other = test_raw(*state);
+    raw_refused(other, ERR_BAD_HANDLE, "", "get_attribute", "{object: pointer, buffer: %lu}",
+                buffer);
 }
 
 TEST(a_setting_that_reaches_others_needs_isolation) {
