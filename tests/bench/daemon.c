@@ -27,7 +27,7 @@ static void figure_print(double value, Unit unit) {
 static void verdict_print(const double values[2], Unit unit, Goal goal, double target) {
     bool absolute = goal == GOAL_ABOVE || goal == GOAL_BELOW;
     bool at_most = goal == GOAL_RATIO_BELOW || goal == GOAL_BELOW;
-    const char *faster = goal == GOAL_SPEEDUP_ABOVE ? " faster" : "";
+    const char *faster = goal == GOAL_SPEEDUP_ABOVE ? " as fast" : "";
     double ratio = *faster ? values[0] / values[1] : values[1] / values[0];
     if (!absolute)
         printf(ratio < 10 ? "%.2fx%s" : "%.0fx%s", ratio, faster);
