@@ -111,7 +111,7 @@ static bool callback_compile(const Callback *callback, bool fragment, Artifact *
         fprintf(out, "#define KILN_LTO\n#define KILN_BLOCK %lluull\n",
                 callback->params_global.size ? callback->block_address : 0);
     fprintf(out, "%s#define KILN_SAMPLE %s\n#define KILN_FUNCTION kiln_client_%s::%.*s\n%s",
-            callback->stores ? "#define KILN_STORE\n" : "", SAMPLE_NAMES[callback->type],
+            callback->stores ? "#define KILN_IS_STORE\n" : "", SAMPLE_NAMES[callback->type],
             callback_side(callback), STR_ARG(callback->name), callback_head_source);
     bool declared = client_text_write(callback, out);
     fputs(callback_tail_source, out);

@@ -18,7 +18,6 @@ Program *program_take(Str key, Stream *stream) {
 }
 
 bool program_add(Str key, Artifact *artifact, Stream *stream, Program **program, Error *error) {
-    bool shared = !artifact_has_globals(artifact);
     Module *module = NULL;
     if (!module_acquire(artifact, stream, &module, error))
         return false;
@@ -28,7 +27,7 @@ bool program_add(Str key, Artifact *artifact, Stream *stream, Program **program,
         return fail_memory(error);
     }
     (*program)->module = module;
-    warm_add(&(*program)->warm, &PROGRAM, key.data, key.size, shared);
+    warm_add(&(*program)->warm, &PROGRAM, key.data, key.size, !module->global_count);
     return true;
 }
 

@@ -2,7 +2,7 @@
 
 #define KILN_FIELD(name) __ldg(&((const KilnBlock *)block)->name)
 
-#ifdef KILN_STORE
+#ifdef KILN_IS_STORE
 __device__ void kiln_store(void *, unsigned long long offset, KILN_SAMPLE sample, void *block,
                            void *shared) {
     if (offset < KILN_FIELD(samples))
@@ -23,7 +23,7 @@ extern "C" __global__ void kiln_apply(KILN_SAMPLE *rows) {
     unsigned offset = blockIdx.x * blockDim.x + threadIdx.x;
     if (offset >= kiln_block.samples)
         return;
-#ifdef KILN_STORE
+#ifdef KILN_IS_STORE
     kiln_store(nullptr, offset, rows[offset], KILN_BLOCK, nullptr);
 #else
     rows[offset] = kiln_load(nullptr, offset, KILN_BLOCK, nullptr);

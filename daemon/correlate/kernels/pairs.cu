@@ -16,6 +16,9 @@ INLINE float2 load_once(const float2 *from) {
 }
 
 INLINE float2 load_shared(const float2 *from) {
+#if SMODE
+    return __ldcs(from);
+#endif
     return __ldg(from);
 }
 

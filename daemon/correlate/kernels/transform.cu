@@ -6,7 +6,8 @@
  * butterflies' own factors. So there is no twiddle pass and no table, and a butterfly is six FMAs.
  */
 
-constexpr int POINTS = 1 << LOG_POINTS;
+constexpr int N = 1 << LOG_N, FOLDS = 1 << LOG_FOLDS, LENGTH = N / FOLDS;
+constexpr int POINTS = 1 << LOG_POINTS, THREADS = 1 << LOG_THREADS;
 constexpr float PI = 3.14159265358979323846f;
 
 /* exp(iπ · turn) for turn in [0, 1), to 4e-7. */
@@ -85,16 +86,18 @@ INLINE void dft(float2 (&x)[RADIX], float shift) {
 }
 
 /*
- * A thread's part in one transform of LENGTH points: it holds those at place + i · LENGTH / POINTS,
- * before and after. Between stages, point p of the transform lies at shared[spaced(p) · STEP].
+ * A thread's part in one transform of SIZE points: it holds those at place + i · SIZE / POINTS,
+ * before and after. Between stages, point p of the transform lies at exchange[base + spaced(p) · STEP].
  */
 struct Seat {
     u32 place;
-    float2 *shared;
+    int base;
 };
 
+extern __shared__ __align__(128) float2 exchange[];
+
 /* Leaves a gap after every POINTS, which keeps both sides of an exchange free of bank conflicts. */
-INLINE constexpr u32 spaced(u32 point) {
+INLINE constexpr int spaced(u32 point) {
     return point + point / POINTS;
 }
 
@@ -114,23 +117,24 @@ template <bool ONE_WARP> INLINE void barrier() {
  * All stages after the first, which the caller has done as one dft of POINTS. The thread takes the
  * seat `next` in the first exchange. ONE_WARP promises that no transform spans two warps.
  */
-template <int LENGTH, int STEP, bool ONE_WARP, int DONE = 1, int RADIX = POINTS>
+template <int SIZE, int STEP, bool ONE_WARP, bool IN_USE = true, int DONE = 1, int RADIX = POINTS>
 INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shift) {
-    constexpr int THREADS = LENGTH / POINTS, GROWN = DONE * RADIX, LEFT = LENGTH / GROWN;
+    constexpr int TEAM = SIZE / POINTS, GROWN = DONE * RADIX, LEFT = SIZE / GROWN;
     if constexpr (LEFT > 1) {
         constexpr int BUTTERFLIES = POINTS / RADIX;
-        float2 *to = seat.shared + spaced(output_of<DONE, RADIX>(seat.place)) * STEP;
-        barrier<ONE_WARP>();
+        int to = seat.base + spaced(output_of<DONE, RADIX>(seat.place)) * STEP;
+        if (IN_USE)
+            barrier<ONE_WARP>();
 #pragma unroll
         for (int i = 0; i < POINTS; i++) {
-            u32 point = output_of<DONE, RADIX>(i % BUTTERFLIES * THREADS) + i / BUTTERFLIES * DONE;
-            to[spaced(point) * STEP] = v[i];
+            u32 point = output_of<DONE, RADIX>(i % BUTTERFLIES * TEAM) + i / BUTTERFLIES * DONE;
+            exchange[to + spaced(point) * STEP] = v[i];
         }
         barrier<ONE_WARP>();
-        const float2 *from = next.shared + spaced(next.place) * STEP;
+        int from = next.base + spaced(next.place) * STEP;
 #pragma unroll
         for (int i = 0; i < POINTS; i++)
-            v[i] = from[spaced(i * THREADS) * STEP];
+            v[i] = exchange[from + spaced(i * TEAM) * STEP];
 
         /* A short stage goes in the middle, where a thread's butterflies share their factors. */
         constexpr int NEXT_RADIX = LEFT > POINTS * POINTS ? POINTS : LEFT > POINTS ? LEFT / POINTS : LEFT;
@@ -141,57 +145,77 @@ INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shif
 #pragma unroll
             for (int r = 0; r < NEXT_RADIX; r++)
                 x[r] = v[b + r * NEXT_BUTTERFLIES];
-            u32 j = (next.place + b * THREADS % GROWN) % GROWN;
+            u32 j = (next.place + b * TEAM % GROWN) % GROWN;
             dft<NEXT_RADIX, true>(x, (j + shift) * (1.0f / GROWN));
 #pragma unroll
             for (int r = 0; r < NEXT_RADIX; r++)
                 v[b + r * NEXT_BUTTERFLIES] = x[r];
         }
-        transform_rest<LENGTH, STEP, ONE_WARP, GROWN, NEXT_RADIX>(v, next, next, shift);
+        transform_rest<SIZE, STEP, ONE_WARP, true, GROWN, NEXT_RADIX>(v, next, next, shift);
     }
 }
 
-/* The pair's product at bins first + i · STEP, for i from FROM up to TO. */
-template <int STEP, int FROM, int TO>
+constexpr int BIN_STEP = LENGTH / POINTS;
+
+/* The product of h and s at i · BIN_STEP, for i from FROM up to TO. */
+template <int FROM, int TO>
 INLINE void product_load(float2 (&v)[POINTS], const float2 *h, const float2 *s, Mask band) {
 #pragma unroll
     for (int i = FROM; i < TO; i++) {
         float2 a = make_float2(0, 0), b = a;
         if (band >> i & 1) {
-            a = load_once(h + i * STEP);
-            b = load_shared(s + i * STEP);
+            a = load_once(h + i * BIN_STEP);
+            b = load_shared(s + i * BIN_STEP);
         }
         v[i] = conjugate_times(a, b);
     }
 }
 
-template <int LIVE, bool SHIFTED> INLINE void scale_and_dft(float2 (&v)[POINTS], float scale, float shift) {
+template <int LIVE> INLINE void scale_and_dft(float2 (&v)[POINTS], float scale, float shift) {
     if (scale != 1) {
 #pragma unroll
         for (int i = 0; i < LIVE; i++)
             v[i] = scaled(v[i], scale);
     }
-    dft<POINTS, SHIFTED, LIVE>(v, shift);
+    dft<POINTS, (FOLDS > 1), LIVE>(v, shift);
+}
+
+/* Adds the bins past LENGTH onto those below, as the samples fold + j · FOLDS see them. */
+INLINE void product_fold(float2 (&v)[POINTS], const float2 *h, const float2 *s, u32 first, Range range, u32 fold) {
+    for (u32 part = 1; part < FOLDS; part++) {
+        Mask band = mask_within<POINTS>(first + part * LENGTH, BIN_STEP, range);
+        if (!band)
+            continue;
+        float2 w;
+        sincospif(2.0f * (part * fold) / FOLDS, &w.y, &w.x);
+#pragma unroll
+        for (int i = 0; i < POINTS; i++) {
+            u32 k = part * LENGTH + i * BIN_STEP;
+            if (band >> i & 1) {
+                float2 term = times(w, conjugate_times(load_once(h + k), load_shared(s + k)));
+                v[i] = make_float2(v[i].x + term.x, v[i].y + term.y);
+            }
+        }
+    }
 }
 
 /*
- * The first stage over the pair's product at bins first + i · STEP. A one-sided spectrum, with its
- * bin at n / 2, skips the other loads and the butterflies on them.
+ * The first stage, over the pair's product at bins first + i · BIN_STEP. A one-sided spectrum, with
+ * its bin at n / 2, skips the other loads and the butterflies on them.
  */
-template <int STEP> INLINE void product_dft(float2 (&v)[POINTS], const Pairs &pairs, Pair pair, u32 first) {
+INLINE void first_stage(float2 (&v)[POINTS], const Pairs &pairs, Pair pair, u32 first, u32 fold) {
     constexpr int ONE_SIDED = POINTS / 2 + 1;
     Range range = pair_band(pairs, pair);
-    Mask band = mask_within<POINTS>(first, STEP, range);
+    Mask band = mask_within<POINTS>(first, BIN_STEP, range);
     const float2 *h = settled(pair_template(pairs, pair) + first);
     const float2 *s = settled(pair_segment(pairs, pair) + first);
     float scale = pair_scale(pairs, pair);
-    product_load<STEP, 0, ONE_SIDED>(v, h, s, band);
-    if (range.to <= ONE_SIDED * STEP) {
-        scale_and_dft<ONE_SIDED, false>(v, scale, 0);
-    } else {
-        product_load<STEP, ONE_SIDED, POINTS>(v, h, s, band);
-        scale_and_dft<POINTS, false>(v, scale, 0);
-    }
+    product_load<0, ONE_SIDED>(v, h, s, band);
+    if (FOLDS == 1 && range.to <= ONE_SIDED * BIN_STEP)
+        return scale_and_dft<ONE_SIDED>(v, scale, 0);
+    product_load<ONE_SIDED, POINTS>(v, h, s, band);
+    product_fold(v, h, s, first, range, fold);
+    scale_and_dft<POINTS>(v, scale, fold * (1.0f / FOLDS));
 }
 
 /* Asks for the template's bins first + i · STEP in the L2 cache. */

@@ -1,0 +1,134 @@
+/* What the daemon keeps between requests must never show in an answer, and must stay bounded. */
+#include <pthread.h>
+
+#include "tests/signal/suites.h"
+
+/* The same buffers on the warm daemon and on one that has seen nothing else. */
+static void fresh_compare(const Search *warm) {
+    Daemon *daemon = test_daemon();
+    kiln *k = test_connect();
+    kiln_correlate_options options = warm->options;
+    Search fresh = search_new(k, options.n, options.templates.count, 1, options.templates.length,
+                              options.path);
+    fresh.templates = warm->templates;
+    fresh.segments = warm->segments;
+    fresh.options.kmin = options.kmin;
+    search_upload(&fresh);
+    const kiln_peaks *expected = search_records(&fresh, KILN_OUTPUT_MAX, 0, 0);
+    check_records(search_records(warm, KILN_OUTPUT_MAX, 0, 0), expected->records, expected->count,
+                  fresh.what);
+    test_disconnect(k);
+    test_daemon_stop(daemon);
+}
+
+SIGNAL_TEST(test_no_stale_state) {
+    kiln *k = test_connect();
+    for (kiln_path path = KILN_PATH_FUSED; path <= KILN_PATH_CUFFT; path++) {
+        Search search = search_new(k, 2048, 3, 1, 1025, path);
+        search_check(&search);
+        search.options.n = 65536;
+        fresh_compare(&search);
+        search.options.kmin = KILN_INDEX(500);
+        fresh_compare(&search);
+    }
+}
+
+typedef struct {
+    Search search;
+    const kiln_peaks *solo;
+    unsigned rounds, matched;
+} Rival;
+
+static void *rival_run(void *argument) {
+    Rival *rival = argument;
+    for (unsigned round = 0; round < rival->rounds; round++) {
+        kiln_peaks *peaks = NULL;
+        rival->matched += !kiln_correlate(rival->search.k, &rival->search.options, &peaks) &&
+                          peaks->count == rival->solo->count &&
+                          !memcmp((const char *)peaks->records, (const char *)rival->solo->records,
+                                  peaks->count * sizeof(kiln_peak));
+        free(peaks);
+    }
+    return NULL;
+}
+
+SIGNAL_TEST(test_two_clients) {
+    kiln *clients[] = {test_connect(), test_connect()};
+    for (const Route *route = routes(); route->n; route++) {
+        Rival rivals[2];
+        pthread_t threads[2];
+        for (size_t i = 0; i < 2; i++) {
+            rivals[i] = (Rival){search_new(clients[i], route->n, test_on_gpu() ? 16 : 2, 1,
+                                           route->n / 2, route->path),
+                                .rounds = test_on_gpu() ? 200 : 5};
+            rivals[i].solo = search_records(&rivals[i].search, KILN_OUTPUT_MAX, 0, 0);
+        }
+        for (size_t i = 0; i < 2; i++)
+            check_int(pthread_create(&threads[i], NULL, rival_run, &rivals[i]), ==, 0);
+        for (size_t i = 0; i < 2; i++)
+            pthread_join(threads[i], NULL);
+        check_int(rivals[0].matched + rivals[1].matched, ==, 2 * rivals[0].rounds);
+    }
+}
+
+static uint64_t builds(Daemon *daemon) {
+    return daemon_my_stat(daemon, "counters.plan_builds") +
+           daemon_my_stat(daemon, "counters.module_loads") +
+           daemon_my_stat(daemon, "cache.memory_hits") + daemon_my_stat(daemon, "cache.misses");
+}
+
+SIGNAL_TEST(test_warm_requests_build_nothing) {
+    kiln *k = test_connect();
+    for (const Route *route = routes(); route->n; route++) {
+        const char *counter = route->path == KILN_PATH_FUSED ? "counters.fused_correlates"
+                                                             : "counters.library_correlates";
+        Search search = search_new(k, route->n, 4, 1, 100, route->path);
+        search_records(&search, KILN_OUTPUT_MAX, 0, 0);
+        uint64_t built = builds(*state);
+        uint64_t served = daemon_my_stat(*state, counter);
+        search.options.templates.count = 3;
+        search.options.kmin = KILN_INDEX(7);
+        search_records(&search, KILN_OUTPUT_PEAKS, 15, 8);
+        check_int(builds(*state), ==, built);
+        check_int(daemon_my_stat(*state, counter), ==, served + 1);
+    }
+}
+
+static uint64_t memory_free(kiln *k) {
+    return map_u64(map_get(test_call(k, "stats", "{}"), "self"), "memory_free");
+}
+
+static void lengths_run(Search *search, uint32_t from, uint32_t to) {
+    for (search->options.n = from; search->options.n < to; search->options.n++)
+        check_int(search_records(search, KILN_OUTPUT_MAX, 0, 0)->count, ==, 1);
+}
+
+/* Each length needs a plan of its own. */
+SIGNAL_TEST(test_many_lengths_level_off) {
+    uint32_t lengths = test_is_full() || test_on_gpu() ? 2000 : 1200;
+    test_time_limit(600);
+    Daemon *daemon = test_daemon();
+    kiln *k = test_connect();
+    Search search = search_new(k, 100, 1, 1, 100, KILN_PATH_CUFFT);
+    lengths_run(&search, 100, 100 + lengths / 2);
+    uint64_t halfway = memory_free(k);
+    lengths_run(&search, 100 + lengths / 2, 100 + lengths);
+    check_int(daemon_my_stat(daemon, "counters.plan_builds"), ==, lengths);
+    /* A plan is charged a quarter of a MiB and more, and at most 256 unused ones stay. */
+    wait_until(daemon_my_stat(daemon, "usage.device_memory.used") < 128 * MIB);
+    wait_until(memory_free(k) + 64 * MIB > halfway);
+}
+
+SIGNAL_TEST(test_after_out_of_memory) {
+    test_daemon(.flags = WORDS("--quota-device-memory", "256MiB"));
+    kiln *k = test_connect();
+    Search search = search_new(k, 3000, 2, 1, 1000, KILN_PATH_CUFFT);
+    const uint32_t too_long[] = {1 << 26, 9999991};
+    for (size_t i = 0; i < COUNT_OF(too_long); i++) {
+        kiln_peaks *peaks = NULL;
+        search.options.n = too_long[i];
+        kiln_fails(k, kiln_correlate(k, &search.options, &peaks), KILN_QUOTA, "correlate");
+        search.options.n = 3000 + (uint32_t)i;
+        search_check(&search);
+    }
+}

@@ -1,0 +1,22 @@
+/* The tests of test-correlate, which share one daemon so that each kernel is compiled once. */
+#pragma once
+
+#include "tests/signal/search.h"
+
+// clang-format off
+#define SIGNAL_TESTS(X) \
+    X(test_fused_lengths) X(test_cufft_lengths) X(test_long_chains) X(test_every_field) \
+    X(test_values_from_buffers) X(test_dense_outputs) X(test_half_rounds_to_nearest) \
+    X(test_band_edges) X(test_negative_chirp) X(test_nonfinite_pairs) X(test_empty_requests) \
+    X(test_window_edges) X(test_cluster_rule) X(test_ties_go_to_the_earliest) \
+    X(test_loudest_are_kept) X(test_more_peaks_than_a_list) X(test_more_pairs_than_a_slice) \
+    X(test_records_in_a_buffer) \
+    X(test_band_sums) X(test_band_sums_late_index) X(test_band_sums_from_buffers) X(test_gw150914) \
+    X(test_time_domain) X(test_time_domain_many_templates) \
+    X(test_refusals) X(test_other_refusals) X(test_no_stale_state) X(test_two_clients) \
+    X(test_warm_requests_build_nothing) X(test_many_lengths_level_off) X(test_after_out_of_memory)
+// clang-format on
+
+#define SIGNAL_TEST(name) void name(void **state __attribute__((unused)))
+#define SIGNAL_TEST_PROTOTYPE(name) SIGNAL_TEST(name);
+SIGNAL_TESTS(SIGNAL_TEST_PROTOTYPE)
