@@ -6,6 +6,11 @@
 
 enum { SHOWN_ERRORS = 20 };
 
+/* nvJitLink keeps some memory for each target that it has seen. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
+    return "leak:libnvJitLink\n";
+}
+
 static void print_line(const char *text, long number) {
     while (--number > 0 && strchr(text, '\n'))
         text = strchr(text, '\n') + 1;
