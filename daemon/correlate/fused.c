@@ -91,6 +91,7 @@ static bool fused_compile(Engine *engine, uint32_t n, Layout layout, Error *erro
                   {"LOG_N1", layout.n1},
                   {"BLOCKS", RESIDENT_THREADS >> layout.threads},
                   {"HMODE", 1},
+                  {"LOOP", 0},
                   {"SYNC", 1},
                   {"SWAP", 0},
                   {"ACQUIRE", 1}};
