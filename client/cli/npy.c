@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 enum { MAGIC_SIZE = 6, HEADER_ALIGNMENT = 64, PREAMBLE_SIZE = 10 };
@@ -222,8 +223,23 @@ void output_check(const char *path) {
         die_writing(EXIT_USAGE, path);
 }
 
+static void unfinished_remove(int number) {
+    if (cli_unfinished_file)
+        unlink(cli_unfinished_file);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void signals_watch(void) {
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (signal(numbers[i], unfinished_remove) == SIG_IGN)
+            signal(numbers[i], SIG_IGN);
+}
+
 OutputFile output_open(const char *path) {
     OutputFile output = {.path = path};
+    signals_watch();
     if (is_replaceable(path))
         output.temporary = cli_format("%s.%d.part", path, (int)getpid());
     output.file = output.temporary ? fopen(output.temporary, "wxe") : fopen(path, "we");

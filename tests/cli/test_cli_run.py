@@ -120,7 +120,7 @@ def test_what_a_kernel_prints_is_shown(kiln: Shell) -> None:
         ("-k say 4294967296", 1, "4294967296"),
         ("-k nothing", 1, "nothing"),
         ("-k say @nothing", 1, "nothing"),
-        (f"-k wild out:x.npy:f64:{2**30}x1000", 6, "memory"),
+        (f"-k wild out:x.npy:f64:{2**30}x1000", 6, "bytes"),
     ],
 )
 def test_a_mistake_is_named(kiln: Shell, words: str, status: int, complaint: str) -> None:
