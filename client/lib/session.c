@@ -172,7 +172,7 @@ static kiln_code session_open(kiln *k, const kiln_options *options) {
         return report_no_memory(k);
     k->options.no_ring |= str_is(str_from(environment("KILN_RING")), "0");
     cpu_set_t cores;
-    k->spare_cores =
+    k->polling.spare_cores =
         sched_getaffinity(0, sizeof cores, &cores) < 0 || CPU_COUNT(&cores) >= SPARE_CORES_MIN;
     Value result = NULL;
     code = hello_exchange(k, &result);

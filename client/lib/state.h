@@ -29,6 +29,12 @@ typedef struct {
     bool busy;        /* that copy may still be running */
 } Staging;
 
+typedef struct {
+    bool spare_cores;
+    unsigned pause;   /* waits that will go straight to sleep */
+    unsigned penalty; /* the latest pause's length, less the hits since */
+} Polling;
+
 struct kiln {
     Link link;
     unsigned generation; /* of the process that connected; see process_generation */
@@ -44,8 +50,7 @@ struct kiln {
     Document document; /* the latest reply */
     int received_fd;   /* the descriptor that it carried, or -1 */
     Error refusal;     /* of a posted call, held for the next call that waits */
-    unsigned poll_pause;
-    bool spare_cores;
+    Polling polling;
 
     kiln_options options; /* its strings are this connection's own copies */
     Pack hello;

@@ -8,53 +8,64 @@ enum {
     RING_SPIN_US = 400,
     RING_YIELD_US = 25,
     SOCKET_POLL_US = 40,
-    SOCKET_POLL_PAUSE = 3, /* waits that go straight to sleep after polling was in vain */
+    POLL_PAUSE_MAX = 63,
     SPINS_PER_CLOCK = 64,
     INTERRUPT_PERIOD_MS = 50,
 };
 
-/* The worker polls only while the machine has cores to spare, so its word speaks for both ends. */
-static void ring_spin(Link *link) {
-    uint64_t start = 0;
-    while (atomic_load(&link->memory->polling)) {
-        for (int spin = 0; spin < SPINS_PER_CLOCK; spin++) {
-            if (link_has_input(link))
-                return;
-            cpu_relax();
-        }
-        uint64_t now = now_ns();
-        start = start ? start : now;
-        if (now - start > RING_SPIN_US * NS_PER_US)
-            return;
-        /* An answer this late may be waiting for this very core. */
-        if (now - start > RING_YIELD_US * NS_PER_US)
-            sched_yield();
-    }
+/*
+ * Polling is in vain behind long kernels, and on a crowded machine it triples a call's time by
+ * taking the worker's core. So each miss doubles the number of waits that go straight to sleep.
+ */
+static void poll_judge(Polling *polling, bool paid) {
+    polling->penalty = paid ? polling->penalty - (polling->penalty > 0)
+                            : (unsigned)min_u64(2 * polling->penalty + 1, POLL_PAUSE_MAX);
+    polling->pause = paid ? 0 : polling->penalty;
 }
 
-static LinkStatus socket_poll(kiln *k, Link *link, Str *frame, Error *error) {
-    if (k->poll_pause) {
-        k->poll_pause--;
-        return LINK_EMPTY;
+/* The worker polls only while it has a permit, so its word speaks for both ends. */
+static void ring_spin(Link *link, Polling *polling) {
+    uint64_t start = 0;
+    uint64_t spent = 0;
+    while (spent <= RING_SPIN_US * NS_PER_US && atomic_load(&link->memory->polling)) {
+        for (int spin = 0; spin < SPINS_PER_CLOCK; spin++) {
+            if (link_has_input(link)) {
+                poll_judge(polling, true);
+                return;
+            }
+            cpu_relax();
+        }
+        /* An answer this late may be waiting for this very core. */
+        if (spent > RING_YIELD_US * NS_PER_US)
+            sched_yield();
+        uint64_t now = now_ns();
+        start = start ? start : now;
+        spent = now - start;
     }
+    if (spent > RING_SPIN_US * NS_PER_US)
+        poll_judge(polling, false);
+}
+
+static LinkStatus socket_poll(Link *link, Polling *polling, Str *frame, Error *error) {
     uint64_t until = now_ns() + SOCKET_POLL_US * NS_PER_US;
+    LinkStatus status;
     do {
         /* The kernel likes to wake the worker on the sender's own core. */
         sched_yield();
-        LinkStatus status = link_receive(link, frame, error);
-        if (status != LINK_EMPTY)
-            return status;
-    } while (now_ns() < until);
-    k->poll_pause = SOCKET_POLL_PAUSE;
-    return LINK_EMPTY;
+        status = link_receive(link, frame, error);
+    } while (status == LINK_EMPTY && now_ns() < until);
+    poll_judge(polling, status != LINK_EMPTY);
+    return status;
 }
 
-static LinkStatus receive_eagerly(kiln *k, Link *link, Str *frame, Error *error) {
-    if (link->memory)
-        ring_spin(link);
-    else if (k->spare_cores)
-        return socket_poll(k, link, frame, error);
-    return link->memory || link_has_input(link) ? link_receive(link, frame, error) : LINK_EMPTY;
+static LinkStatus receive_eagerly(Link *link, Polling *polling, Str *frame, Error *error) {
+    if (polling->pause)
+        polling->pause--;
+    else if (link->memory)
+        ring_spin(link, polling);
+    else if (polling->spare_cores)
+        return socket_poll(link, polling, frame, error);
+    return link_has_input(link) ? link_receive(link, frame, error) : LINK_EMPTY;
 }
 
 static kiln_code interrupt_check(kiln *k) {
@@ -67,7 +78,7 @@ kiln_code wait_message(kiln *k, Link *link, uint64_t deadline, bool cancellable,
     cancellable = cancellable && k->options.interrupt;
     Error error;
     Str frame;
-    LinkStatus status = receive_eagerly(k, link, &frame, &error);
+    LinkStatus status = receive_eagerly(link, &k->polling, &frame, &error);
     while (status == LINK_EMPTY) {
         link_sleep(link, cancellable || deadline ? INTERRUPT_PERIOD_MS : -1);
         status = link_receive(link, &frame, &error);
