@@ -36,6 +36,9 @@ RingStatus ring_pop(Ring *ring, char *copy, size_t *size) {
         return RING_EMPTY;
     const char *data = ring->queue->data;
     size_t at = ring->position % RING_SIZE + sizeof(uint32_t);
+    /* A short record's lines cross between the cores together, not after its length. */
+    __builtin_prefetch(data + (at + 64) % RING_SIZE);
+    __builtin_prefetch(data + (at + 128) % RING_SIZE);
     *size = *(const volatile uint32_t *)(data + at - sizeof(uint32_t));
     uint32_t filled = ring->peer - ring->position;
     if (*size > RING_RECORD_MAX || filled > RING_SIZE || record_span(*size) > filled)

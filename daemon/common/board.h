@@ -46,6 +46,9 @@ typedef struct {
 typedef struct {
     /* The supervisor's to write. */
     _Atomic uint32_t poller_budget, default_timeout_ms, max_timeout_ms;
+    /* Set by the supervisor when it stops watching closely. The next batch clears it and says so.
+     */
+    _Atomic uint32_t dozing;
     /* The worker's. */
     alignas(64) _Atomic uint32_t lane_count;
     alignas(64) _Atomic uint32_t pollers;

@@ -32,13 +32,12 @@ enum { BUILD_KEY_SIZE = 32, BUILD_JOB_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE_MAX
 
 /*
  * `image` is what cuModuleLoadData takes; it is absent when that is `cubin` itself. `names` maps
- * name expressions to symbols. `prints`: kernels may call printf. `opaque`: the image could not be
- * inspected, so the driver is asked for its kernels and it is never shared between handles.
+ * name expressions to symbols. `prints`: kernels may call printf.
  */
 #define ARTIFACT_FIELDS(F) \
     F(image, BIN, OPTIONAL) F(cubin, BIN, OPTIONAL) F(ptx, BIN, OPTIONAL) F(ltoir, BIN, OPTIONAL) \
     F(kernels, ARRAY, OPTIONAL) F(globals, ARRAY, OPTIONAL) F(names, MAP, OPTIONAL) \
-    F(prints, BOOL, OPTIONAL) F(opaque, BOOL, OPTIONAL) F(log, STR, OPTIONAL) \
+    F(prints, BOOL, OPTIONAL) F(log, STR, OPTIONAL) \
     F(wall_ms, F64, OPTIONAL)
 /*
  * A kernel or a global. `name` is the symbol as the source spells it, without parameters. `kinds`

@@ -13,11 +13,11 @@
 enum { WORKER_CHANNEL_FD = 3, WORKER_BOARD_FD = 4, WORKER_SETUP_FD = 5 };
 enum { TOKEN_SIZE = 32, NAME_SIZE_MAX = 255 };
 
-#define WORKER_SETUP_FIELDS(F)                                                             \
-    F(version, STR, REQUIRED)                                                              \
-    F(cpu, BOOL, REQUIRED) F(index, U32, REQUIRED) F(ordinal, U32, REQUIRED)               \
-        F(warm_memory, U64, REQUIRED) F(sources, ARRAY, REQUIRED) F(ffts, ARRAY, REQUIRED) \
-            F(coredump_dir, STR, OPTIONAL)
+#define WORKER_SETUP_FIELDS(F)                                                      \
+    F(version, STR, REQUIRED)                                                       \
+    F(cpu, BOOL, REQUIRED)                                                          \
+    F(index, U32, REQUIRED) F(ordinal, U32, REQUIRED) F(warm_memory, U64, REQUIRED) \
+        F(sources, ARRAY, REQUIRED) F(ffts, ARRAY, REQUIRED) F(coredump_dir, STR, OPTIONAL)
 FIELDS(WorkerSetup, worker_setup, WORKER_SETUP_FIELDS)
 
 /*
@@ -48,6 +48,7 @@ typedef enum {
     PACKET_WARNING, /* text */
     PACKET_ENDING,  /* end */
     PACKET_TRIMMED,
+    PACKET_STIR,        /* work has begun on a dozing board; sent back, it wakes the main thread */
     PACKET_STATE,       /* client -> its state */
     PACKET_GREETED,     /* client, a new client's state; hello is about to be answered */
     PACKET_REFUSE,      /* client, code, text: answer its hello with this error */

@@ -27,7 +27,7 @@
     X(cuFuncGetAttribute) X(cuFuncSetAttribute) X(cuFuncGetParamInfo) X(cuLaunchKernel)
 
 #define DRIVER_OPTIONAL(X) \
-    X(cuFuncLoad) X(cuFuncGetName) X(cuModuleGetFunctionCount) X(cuModuleEnumerateFunctions) \
+    X(cuFuncLoad) \
     X(cuLaunchKernelEx) X(cuOccupancyMaxPotentialBlockSize) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuOccupancyMaxActiveClusters) \
     X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolTrimTo) X(cuMemPoolGetAttribute) \

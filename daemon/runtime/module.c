@@ -25,10 +25,6 @@ static void module_destroy(Warm *warm) {
 
 static const WarmKind module_kind = {module_destroy};
 
-bool artifact_has_globals(const Artifact *artifact) {
-    return artifact->fields.globals.size || artifact->fields.opaque;
-}
-
 static bool symbol_copy(const ArtifactSymbol *entry, char **symbol, char **name, Error *error) {
     *symbol = strndup(entry->symbol.data, entry->symbol.size);
     *name = strndup(entry->name.data, entry->name.size);
@@ -58,7 +54,7 @@ static bool kernel_read_parameters(Kernel *kernel, Str kinds, Error *error) {
 
 static bool kernel_load(Module *module, const ArtifactSymbol *entry, Error *error) {
     Kernel *kernel = &module->kernels[module->kernel_count++];
-    kernel->prints = module->artifact->fields.prints || module->artifact->fields.opaque;
+    kernel->prints = module->artifact->fields.prints;
     if (!symbol_copy(entry, &kernel->symbol, &kernel->name, error))
         return false;
     const struct {
@@ -80,7 +76,7 @@ static bool kernel_load(Module *module, const ArtifactSymbol *entry, Error *erro
            fail_within(error, "kernel '%s'", kernel->name);
 }
 
-static bool kernels_load_listed(Module *module, Error *error) {
+static bool kernels_load(Module *module, Error *error) {
     msgpack_object_array list = module->artifact->fields.kernels;
     if (!(module->kernels = calloc(list.size + 1, sizeof *module->kernels)))
         return fail_memory(error);
@@ -88,28 +84,6 @@ static bool kernels_load_listed(Module *module, Error *error) {
         ArtifactSymbol entry;
         if (!artifact_symbol_decode(&list.ptr[i], &entry, error) ||
             !kernel_load(module, &entry, error))
-            return false;
-    }
-    return true;
-}
-
-static bool kernels_load_enumerated(Module *module, Error *error) {
-    unsigned count = 0;
-    if (!device_require(cu.cuModuleGetFunctionCount && cu.cuModuleEnumerateFunctions &&
-                            cu.cuFuncGetName,
-                        "listing a module's kernels", error) ||
-        !device_check(cu.cuModuleGetFunctionCount(&count, module->handle), "count kernels", error))
-        return false;
-    CLEANUP(pointer_free) CUfunction *functions = calloc(count + 1, sizeof(CUfunction));
-    if (!functions || !(module->kernels = calloc(count + 1, sizeof *module->kernels)))
-        return fail_memory(error);
-    if (count && !device_check(cu.cuModuleEnumerateFunctions(functions, count, module->handle),
-                               "list kernels", error))
-        return false;
-    for (unsigned i = 0; i < count; i++) {
-        const char *name = NULL;
-        if (!device_check(cu.cuFuncGetName(&name, functions[i]), "name a kernel", error) ||
-            !kernel_load(module, &(ArtifactSymbol){str_from(name), str_from(name)}, error))
             return false;
     }
     return true;
@@ -165,8 +139,7 @@ static bool module_load(Module *module, Stream *stream, Error *error) {
          !device_check(cu.cuModuleLoadData(&module->handle, copy), "load the module", error);)
         if (!memory_reclaim(&attempt, error))
             return false;
-    if (!(fields->opaque ? kernels_load_enumerated : kernels_load_listed)(module, error) ||
-        !globals_load(module, image, stream, error))
+    if (!kernels_load(module, error) || !globals_load(module, image, stream, error))
         return false;
     uint64_t bytes = image.size;
     size_t stack = 0;
@@ -191,8 +164,8 @@ static bool module_create(Artifact *artifact, Stream *stream, Module **created, 
         module_destroy(&module->warm);
         return false;
     }
-    warm_add(&module->warm, &module_kind, artifact->key,
-             artifact->fields.opaque ? 0 : sizeof artifact->key, !artifact_has_globals(artifact));
+    warm_add(&module->warm, &module_kind, artifact->key, sizeof artifact->key,
+             !module->global_count);
     device_count(COUNTER_MODULE_LOADS);
     *created = module;
     return true;

@@ -49,9 +49,6 @@ bool module_acquire(Artifact *artifact, Stream *stream, Module **module, Error *
 /* As warm_put. Accepts NULL. */
 void module_release(Module *module, Stream *stream);
 
-/* Whether a module made from this artifact can hold state. */
-bool artifact_has_globals(const Artifact *artifact);
-
 /* By symbol, name expression or unambiguous source name. The error lists what there is. */
 bool module_find_kernel(const Module *module, Str name, Kernel **kernel, Error *error);
 bool module_find_global(const Module *module, Str name, Global **global, Error *error);

@@ -6,6 +6,7 @@
 #include "daemon/common/verdict.h"
 #include "daemon/runtime/ending.h"
 #include "daemon/runtime/gate.h"
+#include "daemon/runtime/uplink.h"
 #include "daemon/runtime/wait.h"
 
 /* The driver blocks a caller at about 1000 queued launches; LANE_BATCHES of these stay below. */
@@ -35,7 +36,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Stream streams[BOARD_LANES];
 static _Thread_local Stream *open_stream;
 
-/* The earliest free stream is taken, so few are in use and they rarely share a hardware queue. */
+/* The earliest free stream is taken, so the same few stay warm. */
 static Stream *stream_find(int priority, Error *error) {
     uint32_t count = board_lane_count(device.board);
     for (uint32_t i = 0; i < count; i++)
@@ -114,6 +115,8 @@ static bool batch_open(Stream *stream, const char *kernel, uint32_t timeout_ms, 
         if (!gate_wait_open(error))
             return false;
     }
+    if (atomic_load(&device.board->dozing) && atomic_exchange(&device.board->dozing, false))
+        uplink_send(&(Packet){.type = PACKET_STIR}, -1);
     open_stream = stream;
     stream->last_blamed = NULL;
     stream->pieces = 1;

@@ -2,18 +2,21 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include "daemon/common/list.h"
 #include "daemon/runtime/ending.h"
 #include "daemon/runtime/stream.h"
 #include "daemon/runtime/wait.h"
 
+#define POLL_NS (300 * NS_PER_US)
+
 typedef struct {
     List link;
     uint32_t number;
     Packet *answer;
     int fd;
-    bool answered;
+    atomic_bool answered;
     pthread_cond_t wake;
 } Call;
 
@@ -28,7 +31,6 @@ void uplink_send(const Packet *packet, int fd) {
 
 bool uplink_call(Packet *packet, int fd, int *answer_fd, Error *error) {
     stream_flush();
-    poller_release();
     Packet request = *packet;
     Call call = {.answer = packet, .fd = -1, .wake = PTHREAD_COND_INITIALIZER};
     pthread_mutex_lock(&lock);
@@ -38,6 +40,12 @@ bool uplink_call(Packet *packet, int fd, int *answer_fd, Error *error) {
     pthread_mutex_unlock(&lock);
 
     uplink_send(&request, fd);
+    /* Most answers come sooner than a sleeping thread wakes. */
+    for (uint64_t start = now_ns(), now = start;
+         !call.answered && now - start < POLL_NS && poller_acquire(now); now = now_ns())
+        sched_yield();
+    if (!call.answered)
+        poller_release();
 
     pthread_mutex_lock(&lock);
     while (!call.answered && ending_check(error))

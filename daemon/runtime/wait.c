@@ -5,7 +5,7 @@
 #include "daemon/runtime/device.h"
 #include "daemon/runtime/ending.h"
 
-#define POLL_NS (2 * NS_PER_MS)
+#define POLL_NS (10 * NS_PER_MS)
 #define SLEEP_MIN_NS (10 * NS_PER_US)
 #define SLEEP_MAX_NS (2 * NS_PER_MS)
 #define TURN_NS (10 * NS_PER_MS)

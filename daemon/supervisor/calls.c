@@ -64,6 +64,14 @@ static bool serve_trimmed(Call *call) {
     return true;
 }
 
+static bool serve_stir(Call *call) {
+    call->worker->active_at = daemon_now();
+    worker_send(call->worker, call->packet, -1);
+    worker_watch(call->worker);
+    daemon_wake();
+    return true;
+}
+
 static bool serve_state(Call *call) {
     call->lent_fd = call->session->state_fd;
     return true;
@@ -222,6 +230,7 @@ static const struct {
     [PACKET_WARNING] = {serve_warning},
     [PACKET_ENDING] = {serve_ending},
     [PACKET_TRIMMED] = {serve_trimmed},
+    [PACKET_STIR] = {serve_stir},
     [PACKET_STATE] = {serve_state, IS_CALL | NEEDS_SESSION},
     [PACKET_GREETED] = {serve_greeted, NEEDS_SESSION},
     [PACKET_REFUSE] = {serve_refuse, NEEDS_SESSION},

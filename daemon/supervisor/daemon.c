@@ -67,9 +67,9 @@ void daemon_probed(void) {
 
 static bool daemon_is_idle(void) {
     list_for_each(Worker, worker, &workers, link)
-        if (worker->leaving)
+        if (worker->leaving || !worker_is_dozing(worker))
             return false;
-    return list_is_empty(&sessions) && !peers_are_waiting() && !builds_are_running();
+    return list_is_empty(&claims) && !peers_are_waiting() && !builds_are_running();
 }
 
 static void daemon_tick(uv_timer_t *timer) {

@@ -29,23 +29,22 @@ static void device_failed(unsigned index, const Error *error) {
     devices_review();
 }
 
+/* A device that has not yet proved itself, or has just failed, gets one try at a time. */
 static void device_replenish(unsigned index) {
     Device *device = &kilnd.devices[index];
-    uint64_t wanted = max_u64(kilnd.config.spares, !device->usable);
+    uint64_t wanted = !device->usable    ? 1
+                      : device->failures ? min_u64(kilnd.config.spares, 1)
+                                         : kilnd.config.spares;
     uint64_t spares = 0;
-    bool starting = false;
-    list_for_each(Worker, worker, &workers, link) {
-        if (worker->device != index || worker->role != ROLE_SPARE)
-            continue;
-        starting |= !worker->ready;
-        if (!worker->leaving && ++spares > max_u64(wanted, 1))
+    list_for_each(Worker, worker, &workers, link)
+        if (worker->device == index && worker->role == ROLE_SPARE &&
+            ++spares > max_u64(kilnd.config.spares, 1))
             worker_retire(worker);
-    }
     Worker *worker = NULL;
     Error error = {0};
-    if (spares < wanted && !starting && !kilnd.draining && daemon_now() >= device->next_spare &&
-        !worker_spawn(index, &worker, &error))
-        device_failed(index, &error);
+    for (; spares < wanted && !kilnd.draining && daemon_now() >= device->next_spare; spares++)
+        if (!worker_spawn(index, &worker, &error))
+            device_failed(index, &error);
 }
 
 static void devices_replenish(void) {
@@ -124,6 +123,7 @@ static void worker_assign(Worker *worker, User *user, Role role) {
     worker->user = user;
     worker->role = role;
     worker->charged[RESOURCE_WORKERS] = 1;
+    worker->active_at = daemon_now();
     worker_configure(worker);
     pollers_allot();
 }
@@ -141,7 +141,8 @@ bool pool_take_spare(unsigned device, User *user, Role role, Worker **taken, Err
         return false;
     }
     worker_assign(chosen, user, role);
-    kilnd.devices[device].next_spare = daemon_now() + REPLACE_DELAY_MS;
+    if (daemon_now() > kilnd.devices[device].next_spare + REPLACE_DELAY_MS)
+        kilnd.devices[device].next_spare = daemon_now() + REPLACE_DELAY_MS;
     *taken = chosen;
     return true;
 }

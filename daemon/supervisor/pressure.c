@@ -41,6 +41,8 @@ bool pressure_begin(Worker *worker, uint32_t call, bool device_full) {
         return false;
     *waiter = (Waiter){.worker = worker, .call = call, .deadline = daemon_now() + WAIT_MS};
     list_append(&waiters, &waiter->link);
+    worker->active_at = daemon_now();
+    daemon_wake();
     return true;
 }
 

@@ -34,6 +34,7 @@ typedef struct Worker {
     uint64_t trimmed_at;
 
     Board *board;
+    uint64_t active_at; /* when a stream was last seen to be busy or to have advanced */
     Progress progress[BOARD_LANES];
 
     /* worker.c's. */
@@ -63,3 +64,5 @@ void worker_retire(Worker *worker);
 bool worker_serve(Worker *worker, Packet *packet, int *fd);
 /* deadlines.c. Ends the worker if one of its streams has stood still for too long. */
 void worker_watch(Worker *worker);
+/* Whether it has been idle for so long that it will tell the supervisor when work begins. */
+bool worker_is_dozing(const Worker *worker);

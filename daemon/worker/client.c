@@ -2,6 +2,7 @@
 #include "daemon/worker/client.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <sys/socket.h>
 
 #include "daemon/runtime/ending.h"
@@ -49,7 +50,11 @@ static LinkStatus client_receive(Client *client, Str *frame, Error *error) {
         bool permitted = now - since < POLL_NS && poller_acquire(now);
         client_announce_polling(client, permitted);
         if (permitted) {
-            poller_pause();
+            /* A socket's wake-ups tend to put both ends on one core. */
+            if (client->link.memory)
+                poller_pause();
+            else
+                sched_yield();
             continue;
         }
         poller_release();

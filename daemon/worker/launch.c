@@ -108,7 +108,12 @@ bool handle_launch(Client *client, const LaunchRequest *request, Pack *result, E
         return false;
     if (!request->has.timeout_ms) {
         launch_announce(client, &launch, module);
-        return batcher_add(client->batcher, &launch, stream, error);
+        if (!batcher_is_empty(client->batcher) || !fence_passed(stream_fence(stream)))
+            return batcher_add(client->batcher, &launch, stream, error);
+        /* The device is waiting for this one. */
+        bool issued = batcher_issue(client->batcher, &launch, stream, 0, error);
+        stream_flush();
+        return issued;
     }
     if (!batcher_flush(client->batcher, false, error))
         return false;

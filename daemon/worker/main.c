@@ -16,12 +16,15 @@
 #include "daemon/worker/roster.h"
 #include "daemon/worker/worker.h"
 
-enum { CHECK_INTERVAL_MS = 50 };
-#define TIDY_INTERVAL_NS (100 * NS_PER_MS)
+enum { CHECK_INTERVAL_MS = 50, TIDY_INTERVAL_MS = 100, DOZING_INTERVAL_MS = 1000 };
 #define ANSWER_GRACE_NS (100 * NS_PER_MS)
 #define DRAIN_QUIET_NS (200 * NS_PER_MS)
 
 static sem_t trim_wanted;
+
+static int interval_ms(int when_busy) {
+    return atomic_load(&device.board->dozing) ? DOZING_INTERVAL_MS : when_busy;
+}
 
 static void *caretaker_main(void *unused) {
     device_attach_thread();
@@ -29,14 +32,16 @@ static void *caretaker_main(void *unused) {
     uplink_send(&(Packet){.type = PACKET_READY}, -1);
     while (!ending_cause()) {
         poller_release();
-        uint64_t due = now_ns() + TIDY_INTERVAL_NS;
+        uint64_t due = now_ns() + (uint64_t)interval_ms(TIDY_INTERVAL_MS) * NS_PER_MS;
         struct timespec until = {(time_t)(due / NS_PER_S), (long)(due % NS_PER_S)};
         if (sem_clockwait(&trim_wanted, CLOCK_MONOTONIC, &until) == 0) {
             memory_trim(false);
             uplink_send(&(Packet){.type = PACKET_TRIMMED}, -1);
         } else {
             memory_tidy();
-            output_collect();
+            /* Text that follows a fault must wait until the suspects are known. */
+            if (output_is_awaited())
+                output_collect();
         }
     }
     return unused;
@@ -87,7 +92,8 @@ static _Noreturn void worker_serve(int ending_fd) {
     struct pollfd watched[] = {{WORKER_CHANNEL_FD, POLLIN, 0}, {ending_fd, POLLIN, 0}};
     bool draining = false;
     for (uint64_t next_check = 0; !ending_cause();) {
-        poll(watched, COUNT_OF(watched), CHECK_INTERVAL_MS);
+        poll(watched, COUNT_OF(watched),
+             draining ? CHECK_INTERVAL_MS : interval_ms(CHECK_INTERVAL_MS));
         packets_receive(&draining);
         if (now_ns() >= next_check) {
             streams_check();

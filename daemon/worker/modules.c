@@ -32,7 +32,7 @@ void module_object_release(Client *client, Object *object, Stream *last) {
 }
 
 void module_object_touch(Client *client, Object *object) {
-    if (object->entry.has_state || !artifact_has_globals(object->module->artifact))
+    if (object->entry.has_state || !object->module->global_count)
         return;
     object->entry.has_state = true;
     object_save(client, object);
@@ -161,30 +161,14 @@ bool handle_describe(Client *client, const DescribeRequest *request, Pack *resul
     return true;
 }
 
-/* A module that could not be inspected lists no globals, so the driver is asked by symbol. */
-static bool global_locate(const Module *module, Str name, Extent *whole, Error *error) {
-    Global *global = NULL;
-    if (module_find_global(module, name, &global, error)) {
-        *whole = (Extent){global->address, global->size};
-        return true;
-    }
-    CLEANUP(pointer_free)
-    char *symbol = module->artifact->fields.opaque ? strndup(name.data, name.size) : NULL;
-    CUdeviceptr address = 0;
-    size_t size = 0;
-    if (!symbol || cu.cuModuleGetGlobal(&address, &size, module->handle, symbol))
-        return false;
-    *whole = (Extent){address, size};
-    return true;
-}
-
 /* Finds a part of a global, and waits until the first stream is the only one with work. */
 static bool global_access(Client *client, const ReadGlobalRequest *request, Object **object,
                           Extent *span, Stream **stream, Error *error) {
-    Extent whole;
+    Global *global = NULL;
     if (!client_module(client, request->module, object, error) ||
-        !global_locate((*object)->module, request->name, &whole, error))
+        !module_find_global((*object)->module, request->name, &global, error))
         return false;
+    Extent whole = {global->address, global->size};
     if (request->offset > whole.size || request->size > whole.size - request->offset)
         return fail(error, ERR_BAD_ARGUMENT,
                     "%" PRIu64 " bytes at offset %" PRIu64

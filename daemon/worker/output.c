@@ -58,6 +58,15 @@ void output_collect(void) {
     pthread_mutex_unlock(&lock);
 }
 
+bool output_is_awaited(void) {
+    bool awaited = false;
+    pthread_mutex_lock(&lock);
+    list_for_each(Listener, listener, &listeners, link)
+        awaited |= atomic_load(&listener->listening);
+    pthread_mutex_unlock(&lock);
+    return awaited;
+}
+
 void listener_add(Listener *listener) {
     pthread_mutex_lock(&lock);
     list_append(&listeners, &listener->link);

@@ -20,6 +20,7 @@ typedef struct {
 bool output_capture(Error *error);
 /* Hands what has been printed to those who listen, and drops it if nobody does. */
 void output_collect(void);
+bool output_is_awaited(void);
 
 void listener_add(Listener *listener);
 void listener_remove(Listener *listener);

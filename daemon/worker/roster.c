@@ -35,9 +35,23 @@ bool roster_is_busy(void) {
     return busy;
 }
 
+/* A failed assert prints even in a kernel without printf, so every suspect gets to hear it. */
+static void suspects_listen(void) {
+    pthread_mutex_lock(&lock);
+    list_for_each(Client, client, &clients, roster_link) {
+        Verdict verdict;
+        verdict_make(device.board, ending_cause(), client->id, &verdict);
+        if (verdict.suspected)
+            atomic_store(&client->listener.listening, true);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 static void output_gather(void) {
-    if (ending_cause()->kind == END_FAULT)
+    if (ending_cause()->kind == END_FAULT) {
+        suspects_listen();
         streams_flush_output();
+    }
     output_collect();
 }
 

@@ -31,11 +31,7 @@ static const char *entries_fill(Driver *driver, void *library, const Entry *entr
 }
 
 bool cuda_fill(Driver *driver, Error *error) {
-    /*
-     * Streams that share a hardware queue wait for each other's kernels, so take all 32 queues.
-     * kiln has its own compile cache, and loads kernels itself at the gate.
-     */
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+    /* kiln has its own compile cache, and loads kernels itself at the gate. */
     setenv("CUDA_CACHE_DISABLE", "1", 1);
     setenv("CUDA_MODULE_LOADING", "LAZY", 1);
 
