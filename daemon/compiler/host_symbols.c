@@ -16,33 +16,10 @@
 
 #define STAND_IN "__kiln_stand_in_"
 
-/* From libstdc++, whose header for it is C++. */
-char *cxa_demangle(const char *symbol, char *buffer, size_t *size,
-                   int *status) __asm__("__cxa_demangle");
-
 typedef struct {
     Elf64_Sym *begin, *end;
     const char *names;
 } SymbolTable;
-
-/* Removes each scope whose name starts with `start`. */
-static void name_drop_scope(char *name, const char *start) {
-    for (char *scope, *end; (scope = strstr(name, start)) && (end = strstr(scope, "::"));)
-        memmove(scope, end + 2, strlen(end + 2) + 1);
-}
-
-/* As the source would spell it. The caller frees it; NULL if memory ran out. */
-static char *symbol_signature(Str symbol) {
-    char *plain = strndup(symbol.data, symbol.size);
-    int status;
-    char *name = plain && strncmp(plain, "_Z", 2) == 0 ? cxa_demangle(plain, 0, 0, &status) : NULL;
-    if (!name)
-        return plain;
-    free(plain);
-    name_drop_scope(name, "(anonymous namespace)");
-    name_drop_scope(name, "_INTERNAL_");
-    return name;
-}
 
 /* The parameter list that ends a function's signature, or NULL for an `extern "C"` name. */
 static const char *signature_parameters(const char *signature) {

@@ -63,7 +63,7 @@ static Str symbol_drop_number(Str symbol) {
     return numbered ? (Str){symbol.data, size - 1} : symbol;
 }
 
-char *symbol_source_name(Str symbol) {
+char *symbol_signature(Str symbol) {
     symbol = symbol_drop_number(symbol_drop_file(symbol));
     char *plain = strndup(symbol.data, symbol.size);
     int status = 0;
@@ -72,7 +72,13 @@ char *symbol_source_name(Str symbol) {
         return plain;
     free(plain);
     name_drop_scopes(name);
-    name_drop_signature(name);
+    return name;
+}
+
+char *symbol_source_name(Str symbol) {
+    char *name = symbol_signature(symbol);
+    if (name)
+        name_drop_signature(name);
     return name;
 }
 

@@ -9,6 +9,8 @@
  * frees it; NULL means that memory ran out.
  */
 char *symbol_source_name(Str symbol);
+/* The same with parameters and return type, where the symbol has them. */
+char *symbol_signature(Str symbol);
 /* Whether a variable is read-only data that the compiler or the toolkit's headers made. */
 bool symbol_is_compiler_made(Str symbol, uint64_t size);
 /* Whether an undefined symbol belongs to libcudadevrt, which is not offered, and the refusal. */

@@ -22,4 +22,4 @@ add_library(kiln_host_build STATIC
 set_source_files_properties(${host}_source.c PROPERTIES
   COMPILE_DEFINITIONS KILN_PRELUDE_DIR="${CMAKE_CURRENT_SOURCE_DIR}/prelude"
   OBJECT_DEPENDS "${prelude}")
-target_link_libraries(kiln_host_build PUBLIC kiln_proto PRIVATE supc++)
+target_link_libraries(kiln_host_build PUBLIC kiln_proto)
