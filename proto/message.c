@@ -54,12 +54,11 @@ bool message_decode(Value root, Message *message, Error *error) {
         return fail(error, ERR_PROTOCOL,
                     "a message is [0, id, method, [fields]] or [2, method, [fields]]");
     message->type = type;
-    if (type == MESSAGE_NOTIFICATION)
-        return call_decode(&parts[1], &parts[2], message, error);
-    if (!value_decode(&parts[1], FIELD_U32, &message->id, error))
+    if (type != MESSAGE_NOTIFICATION && !value_decode(&parts[1], FIELD_U32, &message->id, error))
         return fail(error, ERR_PROTOCOL, "the id must be an unsigned 32-bit integer");
-    if (type == MESSAGE_REQUEST)
-        return call_decode(&parts[2], &parts[3], message, error);
+    message->has_envelope = true;
+    if (type != MESSAGE_REPLY)
+        return call_decode(&parts[size - 2], &parts[size - 1], message, error);
     message->error = parts[2].type == MSGPACK_OBJECT_NIL ? NULL : &parts[2];
     message->fields = &parts[3];
     return true;

@@ -24,8 +24,9 @@ typedef struct {
     MessageType type;
     uint32_t id;
     Str method;
-    Value fields; /* a request's fields or a reply's result */
-    Value error;  /* a reply's error, or NULL */
+    Value fields;      /* a request's fields or a reply's result */
+    bool has_envelope; /* its type and id are sound, whatever else is wrong */
+    Value error;       /* a reply's error, or NULL */
 } Message;
 
 /* On failure `message->id` holds the request's id if it has one, and 0 otherwise. */

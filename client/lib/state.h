@@ -31,6 +31,7 @@ typedef struct {
 
 typedef struct {
     bool spare_cores;
+    unsigned waits;   /* on the socket, up to FIRST_WAITS */
     unsigned pause;   /* waits that will go straight to sleep */
     unsigned penalty; /* the latest pause's length, less the hits since */
 } Polling;

@@ -8,6 +8,9 @@ enum {
     RING_SPIN_US = 400,
     RING_YIELD_US = 25,
     SOCKET_POLL_US = 40,
+    /* A short process is all first requests, which are slower, and each sleep would show. */
+    FIRST_WAITS = 8,
+    FIRST_POLL_US = 500,
     POLL_PAUSE_MAX = 63,
     SPINS_PER_CLOCK = 64,
     INTERRUPT_PERIOD_MS = 50,
@@ -47,14 +50,16 @@ static void ring_spin(Link *link, Polling *polling) {
 }
 
 static LinkStatus socket_poll(Link *link, Polling *polling, Str *frame, Error *error) {
-    uint64_t until = now_ns() + SOCKET_POLL_US * NS_PER_US;
+    bool early = polling->waits < FIRST_WAITS;
+    polling->waits += early;
+    uint64_t until = now_ns() + (early ? FIRST_POLL_US : SOCKET_POLL_US) * NS_PER_US;
     LinkStatus status;
     do {
         /* The kernel likes to wake the worker on the sender's own core. */
         sched_yield();
         status = link_receive(link, frame, error);
     } while (status == LINK_EMPTY && now_ns() < until);
-    poll_judge(polling, status != LINK_EMPTY);
+    poll_judge(polling, early || status != LINK_EMPTY);
     return status;
 }
 

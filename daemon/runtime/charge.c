@@ -1,5 +1,6 @@
 #include "daemon/runtime/charge.h"
 
+#include "daemon/runtime/ending.h"
 #include "daemon/runtime/slab.h"
 #include "daemon/runtime/uplink.h"
 #include "daemon/runtime/warm.h"
@@ -9,8 +10,12 @@ enum { HANDLE_BLOCK = 64 };
 /* Handles that are charged and not in use. */
 static _Atomic uint64_t spare_handles;
 
+/*
+ * At the worker's end the supervisor refunds everything itself, and a call that was given up may
+ * already have moved this charge to a slab.
+ */
 static void refund(Resource resource, uint64_t amount) {
-    if (amount)
+    if (amount && !ending_cause())
         uplink_send(&(Packet){.type = PACKET_REFUND, .resource = resource, .size = amount}, -1);
 }
 

@@ -239,10 +239,10 @@ bool slab_open(uint64_t client, uint64_t id, bool shared, Slab **slab, Error *er
     pthread_mutex_lock(&lock);
     *slab = slab_find(id);
     bool taken = *slab && (*slab)->users && !((*slab)->shared && shared);
-    if (*slab && !taken) {
-        slab_use(*slab);
+    if (*slab && !(*slab)->users)
         (*slab)->shared = shared;
-    }
+    if (*slab && !taken)
+        slab_use(*slab);
     pthread_mutex_unlock(&lock);
     bool opened = taken ? fail(error, ERR_INTERNAL, "slab %" PRIu64 " is already in use", id)
                         : *slab || slab_import(id, shared, slab, error);

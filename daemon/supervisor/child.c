@@ -1,8 +1,10 @@
 #include "daemon/supervisor/child.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <sys/wait.h>
 
 #include "daemon/common/memfile.h"
@@ -20,6 +22,15 @@ static void environment_select(char *selected[ENVIRONMENT_MAX]) {
             if (strncmp(*entry, prefixes[i], strlen(prefixes[i])) == 0)
                 selected[count++] = *entry;
     selected[count] = NULL;
+}
+
+/* A child can be replaced; the supervisor holds everybody's buffers. */
+static void child_expose_to_oom_killer(int pid) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/oom_score_adj", pid);
+    CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        file_write_at(fd, str_from("500"), 0);
 }
 
 bool child_spawn(uv_process_t *process, const char *const *arguments, const int *fds,
@@ -44,6 +55,8 @@ bool child_spawn(uv_process_t *process, const char *const *arguments, const int 
     if (result && found)
         error_set(error, result == UV_EMFILE || result == UV_EAGAIN ? ERR_LIMIT : ERR_INTERNAL,
                   "cannot start %s: %s", arguments[0], uv_strerror(result));
+    if (!result)
+        child_expose_to_oom_killer(process->pid);
     return result == 0;
 }
 

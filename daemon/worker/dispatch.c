@@ -162,10 +162,11 @@ static _Noreturn void client_end(Client *client, Message *message, bool begun) {
     ending_park();
 }
 
+/* False if the connection must close. A sound envelope around a bad call only sets the error. */
 static bool message_read(Client *client, Str frame, Message *message, Error *error) {
     FdQueue *fds = &client->link.fds;
     if (!document_unpack(&client->document, frame, error) ||
-        !message_decode(&client->document.root, message, error))
+        (!message_decode(&client->document.root, message, error) && !message->has_envelope))
         return false;
     if (message->type == MESSAGE_REPLY)
         return fail(error, ERR_PROTOCOL, "the daemon asks nothing, so it takes no replies");
@@ -218,7 +219,7 @@ bool client_serve(Client *client, Str frame) {
     objects_reap(client);
     pack_reset(&client->reply);
     message_reply(&client->reply, message.id);
-    bool succeeded = !client->deferred.code && message_run(client, &message, &error);
+    bool succeeded = !client->deferred.code && !error.code && message_run(client, &message, &error);
     if (!succeeded) {
         /* Launches from before the failure were accepted, so they run. */
         client_issue_held(client);

@@ -79,8 +79,8 @@ TEST(mistakes_are_named_and_cost_nothing) {
     raw_refused(raw, ERR_BAD_ARGUMENT, "'ofset'", "copy",
                 "{to: {buffer: %lu, ofset: 4}, from: {buffer: %lu}, size: 4}", buffer, buffer);
     raw_ok(raw, "alloc", "{size: 8, kind: nil}");
-    check_int(raw_read_u64(raw, buffer), ==, 0);
     raw_refused(raw, ERR_PROTOCOL, "parameters", "alloc", "8");
+    check_int(raw_read_u64(raw, buffer), ==, 0);
 }
 
 TEST(a_failed_notification_is_returned_by_the_next_request) {
