@@ -25,7 +25,7 @@ static const Layout LAYOUTS[] = {
     [9] = {5, 7},         [10] = {5, 6},        [11] = {5, 6},       [12] = {5, 7},
     [13] = {5, 8},        [14] = {5, 9},        [15] = {5, 9, 1},    [16] = {5, 6, 0, 8},
     [17] = {5, 7, 0, 8},  [18] = {5, 8, 0, 9},  [19] = {5, 8, 0, 9}, [20] = {5, 8, 0, 10},
-    [21] = {5, 8, 0, 10}, [22] = {5, 9, 0, 10},
+    [21] = {5, 9, 0, 10}, [22] = {5, 9, 0, 10},
 };
 
 static uint64_t layout_tile(Layout layout) {
@@ -93,8 +93,9 @@ static bool fused_compile(Engine *engine, uint32_t n, Layout layout, Error *erro
                   {"HMODE", 1},
                   {"LOOP", 0},
                   {"SYNC", 1},
-                  {"SWAP", 0},
-                  {"ACQUIRE", 1}};
+                  {"EARLY", 0},
+                  {"SIGNALLER", 0},
+                  {"FAST", 1}};
     char texts[COUNT_OF(macros)][32];
     const char *options[COUNT_OF(macros) + 2] = {"-w"};
     for (size_t i = 0; i < COUNT_OF(macros); i++) {

@@ -93,8 +93,7 @@ static void maxima_compare(const Bench *bench, Problem problem, const float *pow
     }
 }
 
-static void row_run(Bench *bench, const char *name, Problem problem, size_t number) {
-    Baseline baseline = baseline_measure(number);
+static void row_run(Bench *bench, const char *name, Problem problem, Baseline baseline) {
     double max = correlate_time(bench, problem, KILN_OUTPUT_MAX, bench->records);
     maxima_compare(bench, problem, baseline.powers);
     free(baseline.powers);
@@ -128,7 +127,7 @@ static void table_run(Bench *bench, const char *const *names, const Problem *pro
                                 COUNT_OF(args), NULL));
     require_kiln(k, kiln_sync(k));
     bench->bandwidth = baseline_open(k, seed);
-    baseline_prepare(problems, count, quick);
+    baseline_prepare(problems, count);
     printf("%s, which copies at %.2f TB/s. Times are in µs a template, and ratios are to cuFFT.\n"
            "`max` leaves its records in a mapped buffer, or sends them in the reply. The bound is\n"
            "the time to read the templates once.\n\n"
@@ -137,7 +136,7 @@ static void table_run(Bench *bench, const char *const *names, const Problem *pro
            "| --- | --- | --- | --- | --- | --- | --- | --- | --- | --- |\n",
            kiln_device_info(k)->name, bench->bandwidth / 1e12);
     for (size_t i = 0; i < count; i++)
-        row_run(bench, names[i], problems[i], i);
+        row_run(bench, names[i], problems[i], baseline_measure(i, quick));
 }
 
 /* Copies a pulse in, transforms it and correlates it; the echo of template 0 must be found. */
@@ -189,8 +188,8 @@ static void radar_run(kiln *k, unsigned pulses) {
     }
     qsort(times, pulses, sizeof *times, double_compare);
     printf(
-        "\nRadar loop (copy in, `fft`, `correlate` with %d templates to peaks; %d samples, 1,000 "
-        "times a second): %.0f µs at the median, %.0f µs at p99 of %u.\n",
+        "Radar loop (copy in, `fft`, `correlate` with %d templates to peaks; %d samples, 1,000 "
+        "times a second): %.0f µs at the median, %.0f µs at p99 of %u.\n\n",
         RADAR_TEMPLATES, RADAR_SAMPLES, times[pulses / 2], times[pulses * 99 / 100], pulses);
 }
 
@@ -240,10 +239,10 @@ int main(int argc, char **argv) {
         setenv("KILN_SOCKET", daemon.socket, 1);
         kiln_code code = kiln_connect(&bench.k, NULL);
         require_kiln(bench.k, code);
-        if (count)
-            table_run(&bench, names, problems, count, quick);
         if (radar)
             radar_run(bench.k, quick || !test_on_gpu() ? RADAR_PULSES / 3 : RADAR_PULSES);
+        if (count)
+            table_run(&bench, names, problems, count, quick);
         kiln_close(bench.k);
     }
     if (ok && daemon_stop(&daemon, &error))

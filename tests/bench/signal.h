@@ -42,9 +42,9 @@ typedef struct {
 /* `k` only compiles. Failures here end the program. Returns the copy bandwidth in bytes a second.
  */
 double baseline_open(kiln *k, uint64_t seed);
-/* Makes every plan that the problems need, in parallel, since each callback takes a link. */
-void baseline_prepare(const Problem *problems, size_t count, bool quick);
-Baseline baseline_measure(size_t problem);
+void baseline_prepare(const Problem *problems, size_t count);
+/* The best times for one of those problems. `quick` tries three batch sizes, not five. */
+Baseline baseline_measure(size_t number, bool quick);
 
 void require_kiln(kiln *k, kiln_code code);
 /* Has the daemon compile what this length needs. */

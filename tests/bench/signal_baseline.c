@@ -55,28 +55,24 @@ static const char KERNEL_SOURCE[] =
     "}\n";
 
 /* Samples in a batch: from well inside the L2 cache to far beyond it. */
-static const uint32_t BATCH_SAMPLES[] = {1 << 27, 1 << 21, 1 << 22, 1 << 20, 1 << 24};
-enum { QUICK_BATCHES = 2, TRIALS = 2 * COUNT_OF(BATCH_SAMPLES), REPEATS = 3, ROWS_MAX = 1 << 22 };
+static const uint32_t BATCH_SAMPLES[] = {1 << 27, 1 << 22, 1 << 21, 1 << 20, 1 << 24};
+enum { QUICK_BATCHES = 3, REPEATS = 3, ROWS_MAX = 1 << 20 };
+#define WORK_BYTES (8 * GIB)
 
-typedef struct Subject Subject;
+typedef struct {
+    Problem problem;
+    CUfunction product, reduce;
+    void *fragment;
+    size_t fragment_size;
+    pthread_t compiler;
+} Subject;
 
 typedef struct {
     const Subject *subject;
     Timing timing;
     cufftHandle plan;
-    size_t work_size;
-    bool planned, dense;
+    bool dense;
 } Trial;
-
-struct Subject {
-    Problem problem;
-    CUfunction product, reduce;
-    void *fragment;
-    size_t fragment_size;
-    Trial trials[TRIALS];
-    unsigned trial_count;
-    pthread_t planner;
-};
 
 static CUcontext context;
 static CUdeviceptr data, dense, work, keys;
@@ -141,13 +137,14 @@ double baseline_open(kiln *k, uint64_t seed) {
         fprintf(stderr, "bench-signal: %s\n", error.message);
         exit(1);
     }
+    unsetenv("CUDA_CACHE_DISABLE"); /* plans for several batch sizes share their kernels */
     REQUIRE(cu.cuInit(0));
     REQUIRE(cu.cuDevicePrimaryCtxRetain(&context, 0));
     REQUIRE(cu.cuCtxSetCurrent(context));
     data = device_alloc(DATA_BYTES);
     segment = (void *)data;
     dense = device_alloc(DENSE_BYTES);
-    work = device_alloc(DENSE_BYTES * 2);
+    work = device_alloc(WORK_BYTES);
     keys = device_alloc(ROWS_MAX * sizeof *host_keys);
     host_keys = aligned_alloc(4096, ROWS_MAX * sizeof *host_keys);
     REQUIRE(cu.cuMemHostRegister(host_keys, ROWS_MAX * sizeof *host_keys, 0));
@@ -158,7 +155,10 @@ double baseline_open(kiln *k, uint64_t seed) {
     return 4.0 * GIB / median_seconds(copy_run, NULL, REPEATS);
 }
 
-static void subject_compile(Subject *subject) {
+/* Also has the daemon compile its own kernel, so that all compiles run side by side. */
+static void *subject_compile(void *argument) {
+    Subject *subject = argument;
+    REQUIRE(cu.cuCtxSetCurrent(context));
     kiln *k = NULL;
     kiln_code code = kiln_connect(&k, NULL);
     require_kiln(k, code);
@@ -176,50 +176,36 @@ static void subject_compile(Subject *subject) {
                    KILN_LTOIR, &subject->fragment_size);
     problem_warm(k, subject->problem);
     kiln_close(k);
-}
-
-/* A plan that cuFFT refuses, such as a callback for a large prime, drops out. */
-static void *subject_plan(void *argument) {
-    Subject *subject = argument;
-    REQUIRE(cu.cuCtxSetCurrent(context));
-    subject_compile(subject);
-    for (Trial *trial = subject->trials; trial < subject->trials + subject->trial_count; trial++) {
-        long long n = subject->problem.n;
-        REQUIRE(cu.cufftCreate(&trial->plan));
-        REQUIRE(cu.cufftSetAutoAllocation(trial->plan, 0));
-        if (trial->timing.callback)
-            REQUIRE(cu.cufftXtSetJITCallback(trial->plan, "product_at", subject->fragment,
-                                             subject->fragment_size, CUFFT_CB_LD_COMPLEX,
-                                             &segment));
-        cufftResult result =
-            cu.cufftMakePlanMany64(trial->plan, 1, &n, NULL, 1, n, NULL, 1, n, CUFFT_C2C,
-                                   trial->timing.batch, &trial->work_size);
-        trial->planned = !result && trial->work_size <= DENSE_BYTES * 2;
-        if (result)
-            fprintf(stderr, "bench-signal: cuFFT has no %s plan for n = %lld (error %d)\n",
-                    trial->timing.callback ? "callback" : "plain", n, result);
-    }
     return NULL;
 }
 
-void baseline_prepare(const Problem *problems, size_t count, bool quick) {
+void baseline_prepare(const Problem *problems, size_t count) {
     subjects = calloc(count, sizeof *subjects);
-    for (Subject *subject = subjects; subject < subjects + count; subject++) {
-        subject->problem = *problems++;
-        for (size_t i = 0; i < (quick ? QUICK_BATCHES : COUNT_OF(BATCH_SAMPLES)); i++) {
-            /* Powers of two divide the count, so no trial is left with a partial batch. */
-            uint32_t batch = 1;
-            while (2 * (uint64_t)batch * subject->problem.n <= BATCH_SAMPLES[i])
-                batch *= 2;
-            batch = (uint32_t)min_u64(batch, subject->problem.count);
-            subject->trials[subject->trial_count++] = (Trial){subject, {0, false, batch}};
-            if (cu.cufftXtSetJITCallback)
-                subject->trials[subject->trial_count++] = (Trial){subject, {0, true, batch}};
-        }
-        REQUIRE(pthread_create(&subject->planner, NULL, subject_plan, subject));
+    for (size_t i = 0; i < count; i++) {
+        subjects[i].problem = problems[i];
+        REQUIRE(pthread_create(&subjects[i].compiler, NULL, subject_compile, &subjects[i]));
     }
     for (size_t i = 0; i < count; i++)
-        pthread_join(subjects[i].planner, NULL);
+        pthread_join(subjects[i].compiler, NULL);
+}
+
+/* False if cuFFT refuses, as it does a callback for a large prime. */
+static bool trial_plan(Trial *trial) {
+    const Subject *subject = trial->subject;
+    long long n = subject->problem.n;
+    size_t work_size = 0;
+    REQUIRE(cu.cufftCreate(&trial->plan));
+    REQUIRE(cu.cufftSetAutoAllocation(trial->plan, 0));
+    if (trial->timing.callback &&
+        (!cu.cufftXtSetJITCallback ||
+         cu.cufftXtSetJITCallback(trial->plan, "product_at", subject->fragment,
+                                  subject->fragment_size, CUFFT_CB_LD_COMPLEX, &segment)))
+        return false;
+    if (cu.cufftMakePlanMany64(trial->plan, 1, &n, NULL, 1, n, NULL, 1, n, CUFFT_C2C,
+                               trial->timing.batch, &work_size))
+        return false;
+    return work_size <= WORK_BYTES &&
+           (!work_size || !cu.cufftSetWorkArea(trial->plan, (void *)work));
 }
 
 static void trial_run(void *argument) {
@@ -248,34 +234,44 @@ static void trial_run(void *argument) {
     REQUIRE(cu.cuStreamSynchronize(NULL));
 }
 
-static Timing subject_best(Subject *subject, bool is_dense) {
-    Trial *best = NULL;
-    for (Trial *trial = subject->trials; trial < subject->trials + subject->trial_count; trial++) {
-        if (!trial->planned)
-            continue;
-        if (trial->work_size)
-            REQUIRE(cu.cufftSetWorkArea(trial->plan, (void *)work));
-        trial->dense = is_dense;
-        trial->timing.seconds = median_seconds(trial_run, trial, REPEATS);
-        if (getenv("KILN_BENCH_VERBOSE"))
-            fprintf(stderr, "n %u %s %s x%u: %.2f ps a sample\n", subject->problem.n,
-                    is_dense ? "complex" : "max", trial->timing.callback ? "callback" : "kernels",
-                    trial->timing.batch,
-                    trial->timing.seconds * 1e12 / subject->problem.n / subject->problem.count);
-        if (!best || trial->timing.seconds < best->timing.seconds)
-            best = trial;
-    }
-    REQUIRE(!best);
-    trial_run(best);
-    return best->timing;
+static void trial_measure(Trial *trial, bool is_dense, Timing *best) {
+    Problem problem = trial->subject->problem;
+    trial->dense = is_dense;
+    trial->timing.seconds = median_seconds(trial_run, trial, REPEATS);
+    if (getenv("KILN_BENCH_VERBOSE"))
+        fprintf(stderr, "n %u, %s, %s, batch %u: %.2f ps a sample\n", problem.n,
+                is_dense ? "complex" : "max", trial->timing.callback ? "callback" : "kernels",
+                trial->timing.batch, trial->timing.seconds * 1e12 / problem.n / problem.count);
+    if (!best->batch || trial->timing.seconds < best->seconds)
+        *best = trial->timing;
 }
 
-Baseline baseline_measure(size_t problem) {
-    Subject *subject = &subjects[problem];
-    Baseline baseline = {.powers = calloc(subject->problem.count, sizeof(float))};
-    baseline.dense = subject_best(subject, true);
-    baseline.max = subject_best(subject, false);
-    for (uint32_t i = 0; i < subject->problem.count; i++) {
+/* A power of two divides the count, so no trial is left with a partial batch. */
+static uint32_t batch_within(Problem problem, uint64_t samples) {
+    uint32_t batch = 1;
+    while (batch < problem.count && 2 * (uint64_t)batch * problem.n <= samples)
+        batch *= 2;
+    return batch;
+}
+
+Baseline baseline_measure(size_t number, bool quick) {
+    Problem problem = subjects[number].problem;
+    Baseline baseline = {.powers = calloc(problem.count, sizeof(float))};
+    uint32_t previous = 0;
+    for (size_t i = 0; i < (quick ? QUICK_BATCHES : COUNT_OF(BATCH_SAMPLES)); i++) {
+        uint32_t batch = batch_within(problem, BATCH_SAMPLES[i]);
+        for (int callback = 0; callback < 2 && batch != previous; callback++) {
+            Trial trial = {&subjects[number], {0, callback, batch}};
+            if (trial_plan(&trial)) {
+                trial_measure(&trial, true, &baseline.dense);
+                trial_measure(&trial, false, &baseline.max);
+            }
+            cu.cufftDestroy(trial.plan);
+        }
+        previous = batch;
+    }
+    REQUIRE(!baseline.max.batch);
+    for (uint32_t i = 0; i < problem.count; i++) {
         uint32_t bits = (uint32_t)(host_keys[i] >> 32);
         memcpy(&baseline.powers[i], &bits, sizeof bits);
     }

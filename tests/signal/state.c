@@ -103,9 +103,9 @@ static void lengths_run(Search *search, uint32_t from, uint32_t to) {
         check_int(search_records(search, KILN_OUTPUT_MAX, 0, 0)->count, ==, 1);
 }
 
-/* Each length needs a plan of its own. */
+/* Each length needs a plan of its own, which takes a GPU a twentieth of a second. */
 SIGNAL_TEST(test_many_lengths_level_off) {
-    uint32_t lengths = test_is_full() || test_on_gpu() ? 2000 : 1200;
+    uint32_t lengths = test_is_full() || !test_on_gpu() ? 2000 : 600;
     test_time_limit(600);
     Daemon *daemon = test_daemon();
     kiln *k = test_connect();

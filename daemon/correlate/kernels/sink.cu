@@ -5,6 +5,9 @@
  * sample. Indices and values are looked for only in the rare groups that matter.
  */
 
+#ifndef GSIZE
+#define GSIZE 4
+#endif
 constexpr u32 TALLY_NONFINITE = 0x80000000;
 
 INLINE u32 power_of(float2 z) {
@@ -80,7 +83,7 @@ INLINE void peak_add(const Job &job, const Samples &samples, u32 index, float2 z
 }
 
 template <int POINTS> struct Powers {
-    static constexpr int GROUP = POINTS < 8 ? POINTS : 8, GROUPS = POINTS / GROUP;
+    static constexpr int GROUP = POINTS < GSIZE ? POINTS : GSIZE, GROUPS = POINTS / GROUP;
     u32 of_group[GROUPS], largest;
 };
 
@@ -102,21 +105,10 @@ template <int POINTS> INLINE Powers<POINTS> powers_of(float2 (&z)[POINTS], Mask 
     return powers;
 }
 
-/* The first sample of `group` that is among `wanted` and has at least this power, or -1. */
-template <int POINTS>
-INLINE int group_find(const float2 (&z)[POINTS], int group, Mask wanted, u32 level, float2 &value) {
-    constexpr int GROUP = Powers<POINTS>::GROUP;
-    int found = -1;
-#pragma unroll
-    for (int i = group * GROUP + GROUP - 1; i >= group * GROUP; i--) {
-        if ((wanted >> i & 1) && power_of(z[i]) >= level) {
-            found = i;
-            value = z[i];
-        }
-    }
-    return found;
-}
-
+/*
+ * The loop reads its samples from local memory. Picking them out of registers would be slower, and
+ * ptxas 13.0 then overwrites registers that the next turn needs.
+ */
 template <int POINTS>
 INLINE void sink_peaks(const Job &job, const Samples &samples, const float2 (&z)[POINTS],
                        const Powers<POINTS> &powers) {
@@ -126,33 +118,60 @@ INLINE void sink_peaks(const Job &job, const Samples &samples, const float2 (&z)
         atomicOr(&job.sink.tallies[samples.row], TALLY_NONFINITE);
         return;
     }
-    Mask left = samples.inside;
+    volatile float re[POINTS], im[POINTS];
+    Mask loud = 0;
 #pragma unroll
     for (int group = 0; group < powers.GROUPS; group++) {
-        while (powers.of_group[group] >= job.sink.level) {
-            float2 value;
-            int i = group_find(z, group, left, job.sink.level, value);
-            if (i < 0)
-                break;
-            left &= ~((Mask)1 << i);
-            peak_add(job, samples, samples.first + i * samples.step, value);
+        if (powers.of_group[group] < job.sink.level)
+            continue;
+#pragma unroll
+        for (int i = group * powers.GROUP; i < (group + 1) * powers.GROUP; i++) {
+            re[i] = z[i].x;
+            im[i] = z[i].y;
+            loud |= (Mask)1 << i;
         }
     }
+    for (loud &= samples.inside; loud; loud &= loud - 1) {
+        int i = __ffsll(loud) - 1;
+        float2 value = make_float2(re[i], im[i]);
+        if (power_of(value) >= job.sink.level)
+            peak_add(job, samples, samples.first + i * samples.step, value);
+    }
+}
+
+/* The first sample that has this power, which some must. */
+template <int POINTS>
+INLINE int sample_find(const float2 (&z)[POINTS], const Powers<POINTS> &powers, u32 power, float2 &value) {
+    int found = -1;
+#pragma unroll
+    for (int group = 0; group < powers.GROUPS; group++) {
+        if (found >= 0 || powers.of_group[group] != power)
+            continue;
+        found = (group + 1) * powers.GROUP - 1;
+        value = z[(group + 1) * powers.GROUP - 1];
+#pragma unroll
+        for (int i = (group + 1) * powers.GROUP - 2; i >= group * powers.GROUP; i--) {
+            if (power_of(z[i]) == power) {
+                found = i;
+                value = z[i];
+            }
+        }
+    }
+    return found;
 }
 
 template <int POINTS>
 INLINE void sink_max(Cell *cell, u32 lanes, const Samples &samples, const float2 (&z)[POINTS],
                      const Powers<POINTS> &powers) {
     u32 largest = lanes_max(powers.largest, lanes);
-    int found = -1;
+    u64 key = 0;
     float2 value = make_float2(0, 0);
-#pragma unroll
-    for (int group = 0; group < powers.GROUPS; group++)
-        if (found < 0 && powers.of_group[group] == largest)
-            found = group_find(z, group, samples.inside, largest, value);
-    u64 key = found < 0 ? 0 : key_of(largest, samples.first + found * samples.step);
-    u32 earliest = lanes_max((u32)key, lanes);
-    if (cell && (u32)key == earliest)
+    if (powers.largest == largest && samples.inside) {
+        /* Zeros may be samples outside the window. */
+        int i = largest ? sample_find(z, powers, largest, value) : __ffsll(samples.inside) - 1;
+        key = key_of(largest, samples.first + i * samples.step);
+    }
+    if ((u32)key == lanes_max((u32)key, lanes) && cell)
         *cell = {key, value.x, value.y};
 }
 
@@ -176,7 +195,9 @@ INLINE void sink_samples(const Job &job, Pair pair, bool live, u32 first, u32 st
     const Sink &sink = job.sink;
     Range window = pair_window(job.pairs, pair);
     Samples samples = {pair, (u32)(pair.row - sink.first_row), first + pair.s * job.pairs.hop,
-                       step, window.from, live ? mask_within<POINTS>(first, step, window) : 0};
+                       step, window.from, mask_below<POINTS>(0, 1, POINTS)};
+    if (!live || first < window.from || first + (POINTS - 1) * step >= window.to)
+        samples.inside = live ? mask_within<POINTS>(first, step, window) : 0;
     if (sink.output == OUTPUT_MAX || sink.output == OUTPUT_PEAKS) {
         Powers<POINTS> powers = powers_of(z, samples.inside);
         if (sink.output == OUTPUT_PEAKS)

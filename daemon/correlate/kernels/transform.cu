@@ -117,8 +117,8 @@ template <bool ONE_WARP> INLINE void barrier() {
  * All stages after the first, which the caller has done as one dft of POINTS. The thread takes the
  * seat `next` in the first exchange. ONE_WARP promises that no transform spans two warps.
  */
-template <int SIZE, int STEP, bool ONE_WARP, bool IN_USE = true, int DONE = 1, int RADIX = POINTS>
-INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shift) {
+template <int SIZE, int STEP, bool ONE_WARP, bool IN_USE = true, int DONE = 1, int RADIX = POINTS, typename Hook>
+INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shift, Hook hook) {
     constexpr int TEAM = SIZE / POINTS, GROWN = DONE * RADIX, LEFT = SIZE / GROWN;
     if constexpr (LEFT > 1) {
         constexpr int BUTTERFLIES = POINTS / RADIX;
@@ -136,6 +136,8 @@ INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shif
         for (int i = 0; i < POINTS; i++)
             v[i] = exchange[from + spaced(i * TEAM) * STEP];
 
+        if (LEFT <= POINTS)
+            hook();
         /* A short stage goes in the middle, where a thread's butterflies share their factors. */
         constexpr int NEXT_RADIX = LEFT > POINTS * POINTS ? POINTS : LEFT > POINTS ? LEFT / POINTS : LEFT;
         constexpr int NEXT_BUTTERFLIES = POINTS / NEXT_RADIX;
@@ -151,7 +153,7 @@ INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shif
             for (int r = 0; r < NEXT_RADIX; r++)
                 v[b + r * NEXT_BUTTERFLIES] = x[r];
         }
-        transform_rest<SIZE, STEP, ONE_WARP, true, GROWN, NEXT_RADIX>(v, next, next, shift);
+        transform_rest<SIZE, STEP, ONE_WARP, true, GROWN, NEXT_RADIX>(v, next, next, shift, hook);
     }
 }
 
@@ -206,10 +208,25 @@ INLINE void product_fold(float2 (&v)[POINTS], const float2 *h, const float2 *s, 
 INLINE void first_stage(float2 (&v)[POINTS], const Pairs &pairs, Pair pair, u32 first, u32 fold) {
     constexpr int ONE_SIDED = POINTS / 2 + 1;
     Range range = pair_band(pairs, pair);
-    Mask band = mask_within<POINTS>(first, BIN_STEP, range);
     const float2 *h = settled(pair_template(pairs, pair) + first);
     const float2 *s = settled(pair_segment(pairs, pair) + first);
     float scale = pair_scale(pairs, pair);
+#if FAST
+    /* The usual band leaves out only a few bins at its ends, and the other loads need no guard. */
+    constexpr int UNGUARDED = FOLDS == 1 ? POINTS / 2 : POINTS;
+    if (range.from <= BIN_STEP && range.to >= UNGUARDED * BIN_STEP && range.to <= (UNGUARDED + 1) * BIN_STEP) {
+        Mask ends = (first >= range.from) | (Mask)(first + UNGUARDED * BIN_STEP < range.to) << UNGUARDED % POINTS;
+        if constexpr (FOLDS == 1) {
+            product_load<0, ONE_SIDED>(v, h, s, ends | (((Mask)1 << UNGUARDED) - 2));
+            return scale_and_dft<ONE_SIDED>(v, scale, 0);
+        } else {
+            product_load<0, POINTS>(v, h, s, ~(Mask)1 | (first >= range.from));
+            product_fold(v, h, s, first, range, fold);
+            return scale_and_dft<POINTS>(v, scale, fold * (1.0f / FOLDS));
+        }
+    }
+#endif
+    Mask band = mask_within<POINTS>(first, BIN_STEP, range);
     product_load<0, ONE_SIDED>(v, h, s, band);
     if (FOLDS == 1 && range.to <= ONE_SIDED * BIN_STEP)
         return scale_and_dft<ONE_SIDED>(v, scale, 0);
