@@ -135,7 +135,7 @@ static void sleep_until(uint64_t ns) {
 
 bool jobs_run(Side side, const char *name, unsigned count, unsigned interval_ms, Histogram *times,
               Error *error) {
-    CLEANUP(pointer_free) Job *jobs = calloc(count, sizeof *jobs);
+    CLEANUP(pointer_free) Job *jobs = calloc(max_u64(count, 1), sizeof *jobs);
     if (!jobs)
         return fail_memory(error);
     uint64_t start = now_ns();

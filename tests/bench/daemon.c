@@ -100,13 +100,18 @@ static bool bench_prepare(Bench *bench, Error *error) {
         return false;
     setenv("KILN_SOCKET", bench->daemon.socket, 1);
     unsetenv("KILN_RING");
+    unsetenv(QUEUES_VARIABLE);
     kiln *k;
     bool ready = kiln_connect(&k, NULL) ? fail(error, ERR_INTERNAL, "%s", kiln_error(k))
                                         : kernels_prepare(bench, k, error);
     kiln_close(k);
-    /* That client took the spare worker. Starting the next must not disturb the first row. */
-    return ready && (eventually(20000, daemon_stat(&bench->daemon, "devices.0.spares") > 0) ||
-                     fail(error, ERR_INTERNAL, "no spare worker became ready"));
+    return ready;
+}
+
+/* A client that took the spare worker has another started, which must not disturb a row. */
+static bool spare_await(Bench *bench, Error *error) {
+    return eventually(20000, daemon_stat(&bench->daemon, "devices.0.spares") > 0) ||
+           fail(error, ERR_INTERNAL, "no spare worker became ready");
 }
 
 static bool row_is_named(const Row *row, char **names) {
@@ -123,7 +128,7 @@ static unsigned rows_run(Bench *bench, char **names) {
         if ((*names && !row_is_named(row, names)) || (!bench->soak_s && !strcmp(row->name, "soak")))
             continue;
         Error error = {0};
-        if (!row->run(bench, &error)) {
+        if (!spare_await(bench, &error) || !row->run(bench, &error)) {
             printf("| %s: %s | | | | | failed |\n", row->name, error.message);
             failures++;
         } else if (bench->smoke) {

@@ -43,7 +43,7 @@ static bool task_run(Side side, unsigned count, Task task, Outcome *outcome, Err
 static bool task_compare(const Bench *bench, unsigned count, Task task, Outcome outcomes[2],
                          Error *error) {
     memset(outcomes, 0, 2 * sizeof *outcomes);
-    for_each_side (side) {
+    for_each_side(side) {
         if (!task_run(side, count, task, &outcomes[side], error))
             return false;
     }
@@ -52,15 +52,28 @@ static bool task_compare(const Bench *bench, unsigned count, Task task, Outcome 
 
 #define BOTH(outcomes, member) ((const double[]){(outcomes)[0].member, (outcomes)[1].member})
 
+static bool job_time(Side side, unsigned count, double *median, Error *error) {
+    Histogram times = {0};
+    bool ran = jobs_run(side, "job", count, 0, &times, error);
+    *median = (double)histogram_quantile(&times, 0.5);
+    return ran;
+}
+
+/* One stream needs only one hardware queue, and a context with fewer queues starts sooner. */
 static bool row_process(Bench *bench, Error *error) {
-    double medians[2] = {0};
-    for_each_side (side) {
-        Histogram times = {0};
-        if (!jobs_run(side, "job", side == SIDE_KILN ? SCALED(201, 3) : 5, 0, &times, error))
-            return false;
-        medians[side] = (double)histogram_quantile(&times, 0.5);
-    }
-    bench_report(bench, medians, UNIT_NS, GOAL_SPEEDUP_ABOVE, 100, "whole short process, median");
+    double plain;
+    double tuned;
+    double served;
+    setenv(QUEUES_VARIABLE, "1", 1);
+    bool ran = job_time(SIDE_DIRECT, SCALED(5, 0), &tuned, error);
+    unsetenv(QUEUES_VARIABLE);
+    if (!ran || !job_time(SIDE_DIRECT, SCALED(5, 0), &plain, error) ||
+        !job_time(SIDE_KILN, SCALED(201, 3), &served, error))
+        return false;
+    bench_report(bench, (const double[]){plain, served}, UNIT_NS, GOAL_SPEEDUP_ABOVE, 100,
+                 "whole short process, median");
+    bench_report(bench, (const double[]){tuned, served}, UNIT_NS, GOAL_SPEEDUP_ABOVE, 100,
+                 "the same, against a context tuned to one hardware queue");
     return true;
 }
 
@@ -99,7 +112,7 @@ static bool row_clients(Bench *bench, Error *error) {
     if (!task_compare(bench, 8, task_crowded(bench), outcomes, error))
         return false;
     double shares[2] = {0};
-    for_each_side (side) {
+    for_each_side(side) {
         shares[side] = 100 * outcomes[side].least / (outcomes[side].total / 8);
     }
     bench_report(bench, BOTH(outcomes, total), UNIT_RATE, GOAL_RATIO_ABOVE, 40,
@@ -125,7 +138,7 @@ static bool row_alloc(Bench *bench, Error *error) {
     if (!task_compare(bench, 1, (Task){"alloc", SCALED(300, 20), 4 * MIB}, outcomes, error))
         return false;
     double times[2] = {0};
-    for_each_side (side) {
+    for_each_side(side) {
         times[side] = 1e9 / outcomes[side].total;
     }
     bench_report(bench, times, UNIT_NS, GOAL_SPEEDUP_ABOVE, 5, "alloc + free of 4 MiB, mean");
@@ -135,7 +148,7 @@ static bool row_alloc(Bench *bench, Error *error) {
 /* Contexts cannot be made at this rate, so the baseline gets only as many as fit on any card. */
 static bool row_arrivals(Bench *bench, Error *error) {
     double p99[2] = {0};
-    for_each_side (side) {
+    for_each_side(side) {
         unsigned count = side == SIDE_KILN ? SCALED(200, 5) : 6;
         Task spin = {"spin", side == SIDE_KILN ? 20 * count + 20 : 2000, SCALED(100, 10)};
         CLEANUP(crew_free) Crew crew = {side};
@@ -155,7 +168,7 @@ static bool row_arrivals(Bench *bench, Error *error) {
 static bool row_gate(Bench *bench, Error *error) {
     double worst[2] = {0};
     double kernel_ns = 0;
-    for_each_side (side) {
+    for_each_side(side) {
         CLEANUP(crew_free) Crew crew = {side};
         Histogram times = {0};
         if (!crew_add(&crew, 1, (Task){"spin", 0, SCALED(2000, 100)}, error) ||
@@ -210,17 +223,17 @@ static bool row_idle(Bench *bench, Error *error) {
     if (!crew_add(&crew, SCALED(1, 0), (Task){"latency", 0, 1}, error) ||
         !idlers_connect(&idlers, SCALED(100, 5), error))
         return false;
-    sleep_ms(SCALED(500, 0));
+    sleep_ms(SCALED(1000, 0));
     const pid_t pids[2] = {crew.members[0].pid, bench->daemon.pid};
     double before[2] = {0};
     double load[2] = {0};
     double memory[2] = {0};
     uint64_t start = now_ns();
-    for_each_side (side) {
+    for_each_side(side) {
         before[side] = (double)family_usage(pids[side]).cpu_ns;
     }
     sleep_ms(SCALED(3000, 10));
-    for_each_side (side) {
+    for_each_side(side) {
         double used = (double)family_usage(pids[side]).cpu_ns - before[side];
         load[side] = 100 * used / (double)(now_ns() - start);
         memory[side] = (double)process_memory(pids[side]);

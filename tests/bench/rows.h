@@ -3,6 +3,8 @@
 
 #include "tests/support/daemon.h"
 
+#define QUEUES_VARIABLE "CUDA_DEVICE_MAX_CONNECTIONS"
+
 typedef struct {
     Daemon daemon;
     bool smoke; /* small, without baselines and without figures */

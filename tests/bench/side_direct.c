@@ -21,8 +21,6 @@ void side_open(void) {
     const char *cubin = getenv(SIDE_CUBIN_VARIABLE);
     if (!cubin)
         errx(1, "$%s must name the kernels' cubin", SIDE_CUBIN_VARIABLE);
-    /* One stream needs one hardware queue, and a context with fewer queues starts sooner. */
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 0);
     CUdevice device;
     CUcontext context;
     must(cuInit(0));
