@@ -85,6 +85,12 @@ static void hello_pack(const kiln *k, Pack *pack) {
     pack_finish(pack);
 }
 
+static void link_swap(Link *a, Link *b) {
+    Link kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
 /*
  * Says hello on a new socket, which replaces k->link only once it is answered: the old one keeps
  * the session alive until then. A resume cannot be cancelled, as closing its socket would free
@@ -107,13 +113,14 @@ static kiln_code hello_exchange(kiln *k, Value *result) {
         link_send(&link, pack_bytes(&hello), -1);
         Message reply;
         code = wait_message(k, &link, deadline, !k->token, &reply);
+        /* A worker took the session and died before answering, so this socket now keeps it. */
+        if (code == KILN_DISCONNECTED && k->token)
+            link_swap(&k->link, &link);
         if (code == KILN_DISCONNECTED || (!code && map_bool(reply.error, "resume")))
             continue; /* the worker died before it could take the session */
         if (code || reply.error)
             return code ? code : report_wire_error(k, reply.error);
-        Link old = k->link;
-        k->link = link;
-        link = old;
+        link_swap(&k->link, &link);
         *result = reply.fields;
         return KILN_OK;
     }
