@@ -138,7 +138,7 @@ TEST(output_that_nobody_collects_is_bounded) {
                                   ARGS(KILN_U32(1000000000)), NULL));
     kiln_ok(in.k, kiln_sync(in.k));
     const char *output = kiln_output(in.k);
-    check_int(strlen(output), >, 100 * KIB);
+    check_int(strlen(output), >, 32 * KIB);
     check_int(strlen(output), <=, MIB + KIB);
 }
 

@@ -36,6 +36,7 @@ static void fault_cause(Raw *raw, Fault fault, pid_t worker) {
     raw_ok(raw, "hello", "{version: 1, linger: false}");
     uint64_t module = raw_module(raw);
     uint64_t flags = raw_alloc(raw, sizeof(HoldFlags));
+    raw_ok(raw, "sync", "{}");
     check_int(raw_worker(raw), ==, worker);
     Pack *pack = raw_begin(raw, "launch");
     pack_format(pack, "module: %lu, grid: [1], block: [1]", module);
