@@ -1,4 +1,7 @@
-#include "client/lib/connection.h"
+#include "client/lib/state.h"
+
+/* Between these many maxima, a mapped buffer is faster than the reply and worth its memory. */
+enum { MAPPED_RECORDS_MIN = 1 << 12, MAPPED_RECORDS_MAX = 1 << 20 };
 
 static const char *const OUTPUTS[] = {"max", "peaks", "complex", "power", "half", "real", "none"};
 static const char *const PATHS[] = {"auto", "fused", "cufft"};
@@ -125,23 +128,24 @@ static bool output_has_records(kiln_output_kind output) {
     return output == KILN_OUTPUT_MAX || output == KILN_OUTPUT_PEAKS;
 }
 
-static kiln_code correlate_send(kiln *k, kiln_output_kind output, kiln_peaks **peaks) {
+/* `mapped` is where the records will be if the library chose `out` itself, or else NULL. */
+static kiln_code correlate_send(kiln *k, kiln_output_kind output, const void *mapped,
+                                kiln_peaks **peaks) {
     if (!output_has_records(output))
         return connection_post(k);
-    if (LACKS(k, peaks))
-        return KILN_BAD_ARGUMENT;
+    if (!peaks)
+        return connection_fail(k, KILN_BAD_ARGUMENT, "this output needs `peaks`, which is NULL");
     Value result;
     kiln_code code = connection_call(k, &result);
     if (code)
         return code;
-    Str records = map_str(result, "peaks");
+    size_t count = map_u64(result, "count");
+    Str records = mapped ? (Str){mapped, count * sizeof(kiln_peak)} : map_str(result, "peaks");
     kiln_peaks *found = malloc(sizeof *found + records.size);
     if (!found)
         return connection_fail(k, KILN_OUT_OF_MEMORY, "out of host memory for the peaks");
-    *found = (kiln_peaks){.count = map_u64(result, "count"),
-                          .total = map_u64(result, "total"),
-                          .nonfinite = map_u64(result, "nonfinite")};
-    if (map_get(result, "peaks")) {
+    *found = (kiln_peaks){NULL, count, map_u64(result, "total"), map_u64(result, "nonfinite")};
+    if (mapped || map_get(result, "peaks")) {
         found->records = memcpy(found + 1, records.data, records.size);
         found->count = records.size / sizeof(kiln_peak);
     }
@@ -149,11 +153,45 @@ static kiln_code correlate_send(kiln *k, kiln_output_kind output, kiln_peaks **p
     return KILN_OK;
 }
 
+/* A shortage is no failure: it leaves no buffer, and the records come in the reply. */
+static kiln_code records_grow(kiln *k, uint64_t size) {
+    const kiln_extent *extent = kiln_buffer_info(k, k->records);
+    if (extent && extent->size >= size)
+        return KILN_OK;
+    /* This also collects an earlier refusal, which would otherwise pass for a shortage. */
+    kiln_code code = kiln_ping(k);
+    if (!code)
+        code = kiln_free(k, k->records);
+    if (code)
+        return code;
+    void *unused = NULL;
+    k->records = 0;
+    code = kiln_alloc_host(k, size, &k->records, &unused);
+    return code_is_shortage(code) ? KILN_OK : code;
+}
+
+/* Sends a long list of maxima through the hidden buffer. */
+static kiln_code records_divert(kiln *k, kiln_correlate_options *options, void **mapped) {
+    uint64_t pairs =
+        (uint64_t)options->templates.count * (options->zip ? 1 : options->segments.count);
+    if (options->output != KILN_OUTPUT_MAX || options->out.buffer || options->max_peaks ||
+        pairs < MAPPED_RECORDS_MIN || pairs > MAPPED_RECORDS_MAX)
+        return KILN_OK;
+    kiln_code code = records_grow(k, pairs * sizeof(kiln_peak));
+    if (code || !k->records)
+        return code;
+    options->out = (kiln_strided){k->records};
+    return kiln_map(k, k->records, mapped);
+}
+
 kiln_code kiln_correlate(kiln *k, const kiln_correlate_options *options, kiln_peaks **peaks) {
     if (peaks)
         *peaks = NULL;
     kiln_correlate_options copy;
+    void *mapped = NULL;
     kiln_code code = options_copy(k, &copy, sizeof copy, options);
+    if (!code)
+        code = records_divert(k, &copy, &mapped);
     if (code)
         return code;
     Pack *pack =
@@ -163,7 +201,7 @@ kiln_code kiln_correlate(kiln *k, const kiln_correlate_options *options, kiln_pe
     pack_indices(pack, "stop", copy.stop);
     PACK_OUTPUT(pack, copy);
     code = pack_callbacks(k, pack, copy.load, copy.store);
-    return code ? code : correlate_send(k, copy.output, peaks);
+    return code ? code : correlate_send(k, copy.output, mapped, peaks);
 }
 
 kiln_code kiln_correlate_time(kiln *k, const kiln_correlate_time_options *options,
@@ -182,7 +220,7 @@ kiln_code kiln_correlate_time(kiln *k, const kiln_correlate_time_options *option
     pack_text(pack, "mode", copy.full ? "full" : "valid");
     pack_scales(pack, copy.scale);
     PACK_OUTPUT(pack, copy);
-    return correlate_send(k, copy.output, peaks);
+    return correlate_send(k, copy.output, NULL, peaks);
 }
 
 static kiln_code sums_receive(kiln *k, float *sums, size_t size) {

@@ -69,6 +69,7 @@ struct kiln {
     Pack steps;
     void *buffers, *modules; /* search trees, by handle */
     Staging staging;
+    kiln_buffer records; /* a hidden host buffer for long lists of maxima, or 0 */
 };
 
 /* Counts the forks between the first process and this one, without a system call. */
@@ -132,3 +133,9 @@ kiln_code pack_setting(kiln *k, Pack *pack, const char *key, const kiln_setting 
 
 /* As connection_call, for a request that answers with exactly `size` bytes of `data`. */
 kiln_code connection_download(kiln *k, void *data, size_t size);
+
+/* Whether a hidden buffer was refused for a reason that the library can work around. */
+static inline bool code_is_shortage(kiln_code code) {
+    return code == KILN_QUOTA || code == KILN_OUT_OF_MEMORY || code == KILN_LIMIT ||
+           code == KILN_UNSUPPORTED;
+}

@@ -111,8 +111,7 @@ static kiln_code staging_grow(kiln *k, size_t transfer_size) {
     kiln_code code = staging->event ? KILN_OK : kiln_create_event(k, &staging->event);
     if (!code)
         code = kiln_alloc_host(k, 2 * slot_size, &buffer, &memory);
-    if (code == KILN_QUOTA || code == KILN_OUT_OF_MEMORY || code == KILN_LIMIT ||
-        code == KILN_UNSUPPORTED)
+    if (code_is_shortage(code))
         return KILN_OK;
     if (code)
         return code;

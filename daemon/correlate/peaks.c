@@ -57,16 +57,17 @@ static void records_distribute(const Record *from, Record *to, size_t count, uns
 
 /* A radix sort: qsort would take longer than the device took to find the records. */
 static bool records_sort(Record *records, size_t count, Error *error) {
-    bool sorted = true;
+    size_t sorted = 1;
+    while (sorted < count && record_precedes(&records[sorted - 1], &records[sorted]))
+        sorted++;
+    if (sorted >= count)
+        return true;
     Record varying = {0};
     for (size_t i = 1; i < count; i++) {
-        sorted = sorted && record_precedes(&records[i - 1], &records[i]);
         varying.template_index |= records[i].template_index ^ records->template_index;
         varying.segment_index |= records[i].segment_index ^ records->segment_index;
         varying.index |= records[i].index ^ records->index;
     }
-    if (sorted)
-        return true;
     CLEANUP(pointer_free) Record *spare = malloc(count * sizeof *spare);
     if (!spare)
         return fail_memory(error);

@@ -97,7 +97,7 @@ static void row_run(Bench *bench, const char *name, Problem problem, Baseline ba
     double max = correlate_time(bench, problem, KILN_OUTPUT_MAX, bench->records);
     maxima_compare(bench, problem, baseline.powers);
     free(baseline.powers);
-    double replied = correlate_time(bench, problem, KILN_OUTPUT_MAX, 0);
+    double copied = correlate_time(bench, problem, KILN_OUTPUT_MAX, 0);
     double peaks = correlate_time(bench, problem, KILN_OUTPUT_PEAKS, 0);
     double dense = correlate_time(bench, problem, KILN_OUTPUT_COMPLEX, bench->dense);
     double each = 1e6 / problem.count;
@@ -105,7 +105,7 @@ static void row_run(Bench *bench, const char *name, Problem problem, Baseline ba
     double bound = 8.0 * problem.length * problem.count / bench->bandwidth;
     printf("| %s | %u | %.4g (%s, %u) | %.4g | %.2fx | %.2fx | %.2fx | %.0f%% | %.4g | %.2fx |\n",
            name, problem.count, best * each, baseline.max.callback ? "callback" : "kernels",
-           baseline.max.batch, max * each, best / max, best / replied, best / peaks,
+           baseline.max.batch, max * each, best / max, best / copied, best / peaks,
            100 * bound / max, dense * each, baseline.dense.seconds / dense);
 }
 
@@ -129,9 +129,9 @@ static void table_run(Bench *bench, const char *const *names, const Problem *pro
     bench->bandwidth = baseline_open(k, seed);
     baseline_prepare(problems, count);
     printf("%s, which copies at %.2f TB/s. Times are in µs a template, and ratios are to cuFFT.\n"
-           "`max` leaves its records in a mapped buffer, or sends them in the reply. The bound is\n"
+           "`max` leaves its records in a mapped buffer, or returns a copy of them. The bound is\n"
            "the time to read the templates once.\n\n"
-           "| n | templates | cuFFT to a maximum (best way, batch) | `max` | ratio | in the reply "
+           "| n | templates | cuFFT to a maximum (best way, batch) | `max` | ratio | as a copy "
            "| clustered `peaks` | share of bound | `complex` | ratio |\n"
            "| --- | --- | --- | --- | --- | --- | --- | --- | --- | --- |\n",
            kiln_device_info(k)->name, bench->bandwidth / 1e12);
@@ -187,10 +187,9 @@ static void radar_run(kiln *k, unsigned pulses) {
         times[i] = (double)(now_ns() - start) / NS_PER_US;
     }
     qsort(times, pulses, sizeof *times, double_compare);
-    printf(
-        "Radar loop (copy in, `fft`, `correlate` with %d templates to peaks; %d samples, 1,000 "
-        "times a second): %.0f µs at the median, %.0f µs at p99 of %u.\n\n",
-        RADAR_TEMPLATES, RADAR_SAMPLES, times[pulses / 2], times[pulses * 99 / 100], pulses);
+    printf("Radar loop (copy in, `fft`, `correlate` with %d templates to peaks; %d samples, 1,000 "
+           "times a second): %.0f µs at the median, %.0f µs at p99 of %u.\n\n",
+           RADAR_TEMPLATES, RADAR_SAMPLES, times[pulses / 2], times[pulses * 99 / 100], pulses);
 }
 
 /* At least 1 GiB of templates, or as many as one request returns; 512 of them at 2^20. */

@@ -15,9 +15,9 @@ static void reference_transform(Wide *x, const uint32_t *shape, size_t samples, 
     for (size_t axis = 0; axis < 3 && shape[axis]; axis++) {
         size_t block = stride;
         stride /= shape[axis];
-        for (size_t first = 0; first < samples; first++)
-            if (first % block < stride)
-                reference_fft(x + first, shape[axis], stride, sign);
+        for (size_t first = 0; first < samples; first += block)
+            for (size_t i = 0; i < stride; i++)
+                reference_fft(x + first + i, shape[axis], stride, sign);
     }
 }
 
@@ -238,11 +238,13 @@ static void callbacks_check(Daemon *daemon, kiln *k, uint32_t n, bool separate, 
         built = now;
     }
     check_bytes(test_download(k, options.input.buffer, count * sizeof *s), s, count * sizeof *s);
-    options.load = CALLBACK(SOURCE, "load", KILN_I32(LOAD_ONE_IF_LINKED), KILN_BUFFER(templates), KILN_U32(n));
+    options.load =
+        CALLBACK(SOURCE, "load", KILN_I32(LOAD_ONE_IF_LINKED), KILN_BUFFER(templates), KILN_U32(n));
     options.store = STORE(STORE_COPY, n);
     kiln_ok(k, kiln_fft(k, &options));
     const Complex *sum = test_download(k, options.out.buffer, sizeof *sum);
-    check((*sum == n) == linked, "at n = %u the callbacks should%s run within cuFFT", n, linked ? "" : " not");
+    check((*sum == n) == linked, "at n = %u the callbacks should%s run within cuFFT", n,
+          linked ? "" : " not");
 }
 
 /* cuFFT runs the first in one kernel and the second in several, and has no callbacks for 262. */

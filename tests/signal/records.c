@@ -176,3 +176,18 @@ SIGNAL_TEST(test_records_in_a_buffer) {
     search_upload(&search);
     buffer_check(search, KILN_OUTPUT_MAX, 0, 300);
 }
+
+/* libkiln fetches this many through a buffer of its own, unless `max_peaks` is given. */
+SIGNAL_TEST(test_long_list_of_maxima) {
+    kiln *k = test_connect();
+    for (uint32_t segments = 50; segments <= 70; segments += 20) {
+        Search search = search_new(k, 16, 100, segments, 16, KILN_PATH_AUTO);
+        search.templates[7 * search.options.templates.stride] = NAN;
+        search_upload(&search);
+        const kiln_peaks *mapped = search_records(&search, KILN_OUTPUT_MAX, 0, 0);
+        search.options.max_peaks = 100 * segments;
+        const kiln_peaks *replied = search_records(&search, KILN_OUTPUT_MAX, 0, 0);
+        check_int(replied->count, ==, 99 * segments);
+        check_records(mapped, replied->records, replied->count, search.what);
+    }
+}

@@ -116,7 +116,9 @@ SIGNAL_TEST(test_many_lengths_level_off) {
     check_int(daemon_my_stat(daemon, "counters.plan_builds"), ==, lengths);
     /* A plan is charged a quarter of a MiB and more, and at most 256 unused ones stay. */
     wait_until(daemon_my_stat(daemon, "usage.device_memory.used") < 128 * MIB);
-    wait_until(memory_free(k) + 64 * MIB > halfway);
+    /* A GPU's free memory also moves with other processes, so only the long run looks at it. */
+    if (lengths == 2000)
+        wait_until(memory_free(k) + 64 * MIB > halfway);
 }
 
 SIGNAL_TEST(test_after_out_of_memory) {

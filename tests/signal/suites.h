@@ -10,7 +10,7 @@
     X(test_band_edges) X(test_negative_chirp) X(test_nonfinite_pairs) X(test_empty_requests) \
     X(test_window_edges) X(test_cluster_rule) X(test_ties_go_to_the_earliest) \
     X(test_loudest_are_kept) X(test_more_peaks_than_a_list) X(test_more_pairs_than_a_slice) \
-    X(test_records_in_a_buffer) \
+    X(test_records_in_a_buffer) X(test_long_list_of_maxima) \
     X(test_band_sums) X(test_band_sums_late_index) X(test_band_sums_from_buffers) X(test_gw150914) \
     X(test_time_domain) X(test_time_domain_many_templates) \
     X(test_refusals) X(test_other_refusals) X(test_no_stale_state) X(test_two_clients) \

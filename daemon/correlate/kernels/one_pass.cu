@@ -14,7 +14,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fused(const Job jo
     auto stage = [&](u32 task) {
         Pair pair = pair_at(job, min(task, tasks - 1));
         Range range = pair_band(job.pairs, pair);
-        const float2 *h = pair_template(job.pairs, pair) + seat.place;
+        const float2 *h = settled(pair_template(job.pairs, pair) + seat.place);
 #pragma unroll
         for (int i = 0; i <= POINTS / 2; i++)
             if (i < POINTS / 2 || seat.place + i * BIN_STEP < range.to)
