@@ -127,7 +127,7 @@ static void mapping_forget(Mapping *mapping) {
 
 /* One that overlaps the range, or NULL. */
 static Mapping *mapping_find(CUdeviceptr address, size_t size) {
-    list_for_each (Mapping, mapping, &mappings, link)
+    list_for_each(Mapping, mapping, &mappings, link)
         if (mapping->address < address + size && address < mapping->address + mapping->size)
             return mapping;
     return NULL;

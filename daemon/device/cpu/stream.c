@@ -153,7 +153,7 @@ CUresult stream_submit(CUstream stream, Task *task) {
 
 void streams_wake(void) {
     pthread_mutex_lock(&lock);
-    list_for_each (struct CUstream_st, stream, &all, in_all)
+    list_for_each(struct CUstream_st, stream, &all, in_all)
         pthread_cond_broadcast(&stream->advanced);
     pthread_mutex_unlock(&lock);
 }
