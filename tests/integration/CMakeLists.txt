@@ -12,6 +12,7 @@ foreach(name protocol limits launch parameters globals memory names streams cach
   add_dependencies(integration-tests test-${name})
 endforeach()
 target_link_libraries(test-memory PRIVATE kiln_cuda_headers ${CMAKE_DL_LIBS})
+target_link_libraries(test-users PRIVATE kiln_supervisor)
 target_link_libraries(test-library PRIVATE Threads::Threads)
 
 add_executable(kilnd-for-anyone admit_anyone.c ${PROJECT_SOURCE_DIR}/daemon/supervisor/main.c)

@@ -50,7 +50,15 @@ TEST(the_operator_sets_the_default_and_the_maximum) {
     kiln_ok(sleeper->k, kiln_ping(sleeper->k));
     hold_release(brief);
 
+    /* A launch's own deadline also covers the streams that wait for it. */
+    kiln_stream waiting;
+    kiln_event event;
+    kiln_ok(k, kiln_create_stream(k, 0, &waiting));
+    kiln_ok(k, kiln_create_event(k, &event));
     Hold longer = hold_start(c, LAUNCH(.timeout_ms = 10000));
+    kiln_ok(k, kiln_record(k, event, 0));
+    kiln_ok(k, kiln_wait(k, event, waiting));
+    kiln_ok(k, launch_with(c, store, LAUNCH(.stream = waiting), KILN_BUFFER(c->cell), KILN_U32(1)));
     sleep_ms(1300);
     hold_release(longer);
     kiln_ok(k, kiln_sync(k));

@@ -215,6 +215,30 @@ TEST(memory_freed_behind_queued_work_is_waited_for) {
     }
 }
 
+TEST(slabs_are_counted_and_reused) {
+    test_daemon(.flags = WORDS("--quota-slabs", "4"));
+    kiln *k = test_connect();
+    kiln_buffer buffer = 0;
+    for (unsigned i = 0; i < 4; i++)
+        buffer = alloc_or_skip(k, 64, KILN_MEMORY_HOST);
+    kiln_fails(k, kiln_alloc(k, 64, &(kiln_buffer){0}), KILN_QUOTA, "slabs");
+    kiln_ok(k, kiln_free(k, buffer));
+    for (unsigned i = 0; i < 1000; i++)
+        test_alloc(k, 64);
+}
+
+TEST(unused_modules_are_held_to_the_operators_bound) {
+    Daemon *daemon = test_daemon(.flags = WORDS("--warm-memory", "1"));
+    kiln *k = test_connect();
+    for (unsigned round = 1; round <= 2; round++) {
+        kiln_module module = test_compile(k, "__global__ void k() {}");
+        check_int(daemon_my_stat(daemon, "usage.device_memory.used"), >, 0);
+        check_int(daemon_my_stat(daemon, "counters.module_loads"), ==, round);
+        kiln_ok(k, kiln_free(k, module));
+        wait_until(daemon_my_stat(daemon, "usage.device_memory.used") == 0);
+    }
+}
+
 #define ALONE(test) cmocka_unit_test_setup(test, wait_for_departures)
 
 int main(void) {
@@ -232,6 +256,8 @@ int main(void) {
         cmocka_unit_test(compiles_past_the_quota_wait_their_turn),
         cmocka_unit_test(an_idle_worker_retires_and_names_stay),
         ALONE(memory_freed_behind_queued_work_is_waited_for),
+        cmocka_unit_test(slabs_are_counted_and_reused),
+        cmocka_unit_test(unused_modules_are_held_to_the_operators_bound),
     };
     return test_main(tests, setup, NULL);
 }

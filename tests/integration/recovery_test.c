@@ -264,14 +264,18 @@ TEST(a_raw_client_resumes_after_a_fault) {
     uint64_t cell = raw_alloc(old, 8);
     raw_notify(old, "write", "{buffer: %lu, data: %p}", cell, BIN("\x05", 1));
     raw_ok(old, "sync", "{}");
+    Hold hold = raw_hold_launch(old, module, 20000);
     uint32_t last_id = old->id;
-    /* In one write, so that the worker is serving the sync when the fault comes. */
+    /* Hello does not count; the write and the launch below do, and so will the sync. */
+    uint64_t begun = last_id + 2;
     pack_reset(&old->pack);
     pack_format(&old->pack,
                 "[2, launch, [{module: %lu, kernel: wild_write, grid: [1], block: [1],"
                 " args: [{u64: %lu}]}]] [0, 70, sync, [{}]] [0, 71, fill, [{buffer: %lu}]]",
                 module, WILD_ADDRESS, cell);
     assert_true(raw_finish(old));
+    sleep_ms(200); /* for the worker to reach the sync */
+    hold_release(hold);
     check_error(raw_receive(old), &old->error, ERR_DEVICE_FAULT, "wild_write");
     assert_true(old->reply.id == 70 && map_bool(old->reply.error, "resume"));
     while (raw_poll(old, 20000))
@@ -280,7 +284,7 @@ TEST(a_raw_client_resumes_after_a_fault) {
 
     Raw *raw = test_raw_silent(*state);
     Value resumed = resume(raw, old);
-    check(map_u64(resumed, "received") == 6 && map_u64(resumed, "last_id") == last_id &&
+    check(map_u64(resumed, "received") == begun && map_u64(resumed, "last_id") == last_id &&
               str_is(map_str(map_get(resumed, "error"), "code"), "device_fault") &&
               value_lists(resumed, "error.lost", "work") &&
               value_lists(resumed, "error.kernels", "wild_write"),

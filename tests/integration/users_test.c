@@ -1,4 +1,11 @@
 /* Two users share nothing but the device's time. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "daemon/supervisor/access.h"
 #include "tests/integration/fixture.h"
 
 static int setup(void **state) {
@@ -21,6 +28,38 @@ TEST(the_cpu_device_serves_only_its_own_user) {
     Raw *raw = raw_silent_as(daemon, OTHER_UID);
     raw_refused(raw, ERR_DENIED, "CPU", "hello", "{version: 1}");
     test_raw(daemon);
+}
+
+/* To this process and its children the kernel looks like one without Landlock. */
+static void landlock_hide(void) {
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_landlock_create_ruleset, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {COUNT_OF(steps), steps};
+    check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+              prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
+          "seccomp: %m");
+}
+
+TEST(without_landlock_other_users_need_the_operators_word) {
+    /* The rule is asked directly, because the CPU device would refuse them in any case. */
+    pid_t child = process_fork();
+    if (child == 0) {
+        Error error = {0};
+        landlock_hide();
+        check_error(access_check(&(Config){0}, OTHER_UID, &error), &error, ERR_DENIED, "Landlock");
+        check_ok(access_check(&(Config){.allow_unconfined = true}, OTHER_UID, &error), &error);
+        _exit(0);
+    }
+    check_int(process_wait(child, 10000), ==, 0);
+
+    Daemon *daemon = test_daemon(.before_exec = landlock_hide);
+    assert_false(map_bool(daemon_stats(daemon), "landlock"));
+    assert_true(daemon_log_has(daemon, "Landlock"));
+    client_work(client_open());
 }
 
 TEST(workers_caches_and_names_are_per_user) {
@@ -123,6 +162,7 @@ TEST(a_greedy_user_locks_nobody_out) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cpu_device_serves_only_its_own_user),
+        cmocka_unit_test(without_landlock_other_users_need_the_operators_word),
         cmocka_unit_test(workers_caches_and_names_are_per_user),
         cmocka_unit_test(statistics_show_a_user_their_own_and_root_everything),
         cmocka_unit_test(a_token_is_bound_to_its_user),
