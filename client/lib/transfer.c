@@ -5,13 +5,14 @@
  */
 #include <inttypes.h>
 
+#include "client/lib/bulk.h"
 #include "client/lib/state.h"
 
 enum {
     INLINE_SIZE_MAX = 1 << 20,
     /* Pinning costs more than copying, so slots grow with the transfers that use them. */
     SLOT_SIZE_MIN = 512 << 10,
-    SLOT_SIZE_MAX = 8 << 20,
+    SLOT_SIZE_MAX = 2 << 20,
     CHUNKS_WANTED = 8,
 };
 
@@ -144,7 +145,7 @@ static kiln_code write_staged(kiln *k, const Transfer *transfer, size_t chunks) 
     kiln_code code = staging_mark(k, transfer->stream);
     for (size_t chunk = 0; chunk < chunks && !code; chunk++) {
         Transfer part = chunk_part(k, transfer, chunk);
-        memcpy(k->staging.memory + slot_offset(k, chunk), part.data, part.size);
+        bulk_copy(k->staging.memory + slot_offset(k, chunk), part.data, part.size);
         code = staging_wait(k, transfer->timeout_ms);
         if (!code)
             code = chunk_queue(k, transfer, chunk);
@@ -160,7 +161,7 @@ static kiln_code read_staged(kiln *k, const Transfer *transfer, size_t chunks) {
             code = chunk_queue(k, transfer, chunk + 1);
         Transfer part = chunk_part(k, transfer, chunk);
         if (!code)
-            memcpy(part.data, k->staging.memory + slot_offset(k, chunk), part.size);
+            bulk_copy(part.data, k->staging.memory + slot_offset(k, chunk), part.size);
     }
     return code;
 }

@@ -10,7 +10,8 @@
 #include "daemon/runtime/wait.h"
 #include "daemon/worker/roster.h"
 
-#define POLL_NS (100 * NS_PER_US)
+/* Long enough for a client to copy one chunk of a large transfer. */
+#define POLL_NS (400 * NS_PER_US)
 #define THREAD_STACK_SIZE (4 * MIB)
 enum { REAP_INTERVAL_MS = 50 };
 
