@@ -223,7 +223,7 @@ static void builds_prune(const Worker *gone) {
         if (build->started)
             child_kill(&build->process);
         else
-            build_finish(build, NULL, -1);
+            build_finish(build, &(Packet){0}, -1);
     }
 }
 

@@ -94,7 +94,6 @@ static bool hello_decode(Peer *peer, Document *document, HelloRequest *hello, Er
 
 static void peer_serve_hello(Peer *peer) {
     CLEANUP(document_free) Document document = {0};
-    CLEANUP(pointer_free) char *bytes = NULL;
     HelloRequest hello;
     Error error = {0};
     uv_poll_stop(&peer->poll);
@@ -102,7 +101,7 @@ static void peer_serve_hello(Peer *peer) {
                     ((hello.stats && peer->user->uid == 0) ||
                      access_check(&kilnd.config, peer->user->uid, &error));
     /* The request borrows from these bytes, and the peer may be gone before it is done with. */
-    bytes = peer->hello;
+    char *bytes = peer->hello;
     peer->hello = NULL;
     if (!accepted) {
         peer_refuse(peer, &error);
@@ -112,6 +111,7 @@ static void peer_serve_hello(Peer *peer) {
         list_remove(&peer->link);
         session_hello(peer, &hello);
     }
+    free(bytes);
 }
 
 /* It peeks first, so that what follows hello stays in the socket for the worker. */

@@ -98,7 +98,7 @@ bool argument_decode(Client *client, Value value, Argument *argument, Error *err
     }
     bool is_float = type->class == SCALAR_FLOAT;
     /* A half travels as a struct or as a 16-bit integer, so only its size can be checked. */
-    char kind = !is_float ? 'i' : type->size == 2 ? '?' : 'f';
+    char kind = (char)(!is_float ? 'i' : type->size == 2 ? '?' : 'f');
     *argument = (Argument){&argument->scalar, type->size, kind, type->name.data};
     return (is_float ? float_decode : integer_decode)(type, &value->via.map.ptr->val,
                                                       &argument->scalar, error) ||

@@ -251,8 +251,11 @@ def test_attributes(gpu):
 
 
 @pytest.mark.usefixtures("real_gpu")
-def test_attributes_of_kernels_and_buffers(gpu, module):
-    attributes = module["reverse"].attributes()
-    attributes["max_dynamic_shared_size_bytes"] = 64 * 1024
-    assert attributes["max_dynamic_shared_size_bytes"] == 64 * 1024
+def test_attributes_of_kernels_and_buffers(daemon, gpu, module):
+    with pytest.raises(kiln.DeniedError, match="isolated"):
+        module["reverse"].attributes()["max_dynamic_shared_size_bytes"] = 64 * 1024
+    with kiln.connect(daemon.socket, isolated=True) as alone:
+        attributes = compile_kernels(alone)["reverse"].attributes()
+        attributes["max_dynamic_shared_size_bytes"] = 64 * 1024
+        assert attributes["max_dynamic_shared_size_bytes"] == 64 * 1024
     assert gpu.alloc(1000)[10:].attributes()["range_size"] == 1000
