@@ -35,11 +35,12 @@ static void run_close(Run *run) {
     scratch_release(&run->lists);
     scratch_release(&run->engine.work);
     program_release(run->engine.program, run->engine.stream);
+    callback_close(&run->engine.product, run->engine.stream);
 }
 
 static bool engine_open(Engine *engine, uint64_t pairs, Error *error) {
     const Correlation *correlation = engine->correlation;
-    bool servable = fused_serves(correlation->pairs.n) && !correlation->load && !correlation->store;
+    bool servable = fused_serves(correlation);
     if (correlation->path == PATH_FUSED && !servable)
         return fail(error, ERR_UNSUPPORTED,
                     "path 'fused' needs a power of two from 2 to 2^22 as n, and no callbacks");
@@ -47,7 +48,10 @@ static bool engine_open(Engine *engine, uint64_t pairs, Error *error) {
     bool fused =
         correlation->path == PATH_AUTO ? servable && !device.cpu : correlation->path == PATH_FUSED;
     device_count(fused ? COUNTER_FUSED_CORRELATES : COUNTER_LIBRARY_CORRELATES);
-    return (fused ? fused_open : library_open)(engine, pairs, error);
+    if (fused)
+        return fused_open(engine, pairs, error);
+    library_open(engine);
+    return true;
 }
 
 static Span span_at(const Pairs *pairs, uint64_t first, uint64_t count) {
@@ -61,8 +65,8 @@ static bool rows_queue(Run *run, uint64_t first_row, uint64_t rows, Error *error
     Engine *engine = &run->engine;
     uint64_t per_row = pairs_per_row(&run->job.pairs);
     uint64_t end = (first_row + rows) * per_row;
-    for (uint64_t first = first_row * per_row; first < end; first += engine->span_max) {
-        run->job.span = span_at(&run->job.pairs, first, min_u64(engine->span_max, end - first));
+    for (uint64_t first = first_row * per_row; first < end; first += run->job.span.count) {
+        run->job.span = span_at(&run->job.pairs, first, min_u64(end - first, UINT32_MAX));
         if (!engine->run(engine, &run->job, error))
             return false;
     }
@@ -93,9 +97,9 @@ static bool lists_open(Run *run, uint64_t rows, Error *error) {
         sink->cells_per_row = (u32)divide_up(pairs->row_length, sink->cluster);
         most_per_row = sink->cells_per_row;
     }
-    run->slice_rows = min_u64(min_u64(rows, LIST_RECORDS),
-                              min_u64(items_within(SLICE_CELLS, sink->cells_per_row),
-                                      items_within(SLICE_SAMPLES, pairs->n * per_row)));
+    uint64_t most_rows = min_u64(items_within(SLICE_CELLS, sink->cells_per_row),
+                                 items_within(SLICE_SAMPLES, pairs->n * per_row));
+    run->slice_rows = min_u64(rows, power_of_two_below(min_u64(most_rows, LIST_RECORDS)));
     sink->level = threshold_level(correlation->threshold);
     sink->capacity = (u32)min_u64(run->slice_rows * most_per_row, LIST_RECORDS);
     uint64_t tallies = run->slice_rows * sink->cells_per_row * sizeof(Cell);

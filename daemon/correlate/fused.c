@@ -10,23 +10,33 @@ enum {
     CPU_LAUNCH_SAMPLES = 1 << 22,
     LAUNCH_PAIRS = 1 << 24,
     RESIDENT_THREADS = 512, /* on a multiprocessor, at 128 registers each */
+    LARGEST_BLOCK_LOG = 9,
     WARP = 32,
 };
 
-/* Base-2 logarithms, as the kernels name them. Only the two-pass kernel has `n1`. */
+/*
+ * Base-2 logarithms, as the kernels name them. Only the two-pass kernel has `n1`. A short first
+ * pass reads templates in long runs; a short second pass writes samples in long runs.
+ */
 typedef struct {
     uint8_t points, threads, folds, n1;
 } Layout;
 
-/* By the logarithm of n; each was the fastest of those tried on an H100. */
-static const Layout LAYOUTS[] = {
-    [1] = {1, 7},         [2] = {2, 7},         [3] = {2, 7},        [4] = {2, 7},
-    [5] = {3, 7},         [6] = {4, 7},         [7] = {4, 7},        [8] = {5, 7},
-    [9] = {5, 7},         [10] = {5, 6},        [11] = {5, 6},       [12] = {5, 7},
-    [13] = {5, 8},        [14] = {5, 9},        [15] = {5, 9, 1},    [16] = {5, 6, 0, 8},
-    [17] = {5, 7, 0, 8},  [18] = {5, 8, 0, 9},  [19] = {5, 8, 0, 9}, [20] = {5, 8, 0, 10},
-    [21] = {5, 9, 0, 10}, [22] = {5, 9, 0, 10},
+// clang-format off
+/* By the logarithm of n, as timed on an H100: for records, and for dense outputs if that differs. */
+static const Layout LAYOUTS[][2] = {
+    [1] = {{1, 7}}, {{2, 7}}, {{2, 7}}, {{2, 7}}, {{3, 7}}, {{4, 7}}, {{4, 7}}, {{5, 7}}, {{5, 7}},
+    [10] = {{5, 6}}, {{5, 6}}, {{5, 7}}, {{5, 8}}, {{5, 9}},
+    [15] = {{5, 9, 1}},
+    [16] = {{5, 6, 0, 5}, {5, 6, 0, 8}},
+    [17] = {{5, 7, 0, 5}, {5, 7, 0, 9}},
+    [18] = {{5, 8, 0, 5}, {5, 8, 0, 9}},
+    [19] = {{5, 8, 0, 9}},
+    [20] = {{5, 8, 0, 8}, {5, 8, 0, 10}},
+    [21] = {{5, 8, 0, 8}, {5, 9, 0, 10}},
+    [22] = {{5, 9, 0, 9}, {5, 9, 0, 11}},
 };
+// clang-format on
 
 static uint64_t layout_tile(Layout layout) {
     return (uint64_t)1 << (layout.points + layout.threads);
@@ -40,19 +50,27 @@ static uint32_t layout_shared(Layout layout, uint32_t n) {
     return (uint32_t)points * COMPLEX_SIZE;
 }
 
+static bool layout_fits(Layout layout, uint32_t n) {
+    return layout_shared(layout, n) < (uint32_t)device.shared_max;
+}
+
 /* Devices with less shared memory than an H100 get smaller tiles. */
-static Layout layout_for(uint32_t n) {
-    Layout layout = LAYOUTS[__builtin_ctz(n)];
-    while (layout_shared(layout, n) >= (uint32_t)device.shared_max && layout.threads > 7) {
+static Layout layout_for(const Correlation *correlation) {
+    uint32_t n = correlation->pairs.n;
+    const Layout *choices = LAYOUTS[__builtin_ctz(n)];
+    bool dense = !output_has_records(correlation->output) && correlation->output != OUTPUT_NONE;
+    Layout layout = choices[dense && choices[1].points];
+    if (!layout_fits(layout, n) && layout.threads == LARGEST_BLOCK_LOG) {
         layout.threads--;
         layout.folds += !layout.n1;
     }
     return layout;
 }
 
-bool fused_serves(uint32_t n) {
+bool fused_serves(const Correlation *correlation) {
+    uint32_t n = correlation->pairs.n;
     return n > 1 && !(n & (n - 1)) && (size_t)__builtin_ctz(n) < COUNT_OF(LAYOUTS) &&
-           layout_shared(layout_for(n), n) < (uint32_t)device.shared_max;
+           !correlation->load && !correlation->store && layout_fits(layout_for(correlation), n);
 }
 
 static uint64_t layout_resident(Layout layout) {
@@ -60,8 +78,9 @@ static uint64_t layout_resident(Layout layout) {
 }
 
 static bool fused_run(Engine *engine, Job *job, Error *error) {
+    job->span.count = (u32)min_u64(job->span.count, engine->span_max);
     uint32_t n = job->pairs.n;
-    Layout layout = layout_for(n);
+    Layout layout = layout_for(engine->correlation);
     Launch launch = {.kernel = "fused",
                      .blame = "correlate",
                      .blocks = divide_up((uint64_t)job->span.count * n, layout_tile(layout)),
@@ -70,9 +89,9 @@ static bool fused_run(Engine *engine, Job *job, Error *error) {
                      .parameter = job};
     if (layout.n1) {
         launch.blocks = min_u64(launch.blocks, layout_resident(layout));
-        job->chains = (u32)min_u64(engine->work_rows, job->span.count);
+        job->chains = (u32)min_u64(engine->chains, job->span.count);
         job->work = engine->work.address;
-        job->counters = job->work + engine->work_rows * n * COMPLEX_SIZE;
+        job->counters = job->work + engine->chains * n * COMPLEX_SIZE;
         size_t size = (job->chains + 1) * sizeof(u32[CHAIN_WORDS]);
         if (!stream_fill(engine->stream, job->counters, size, (Str){"", 1}, error))
             return false;
@@ -84,32 +103,24 @@ static bool fused_compile(Engine *engine, uint32_t n, Layout layout, Error *erro
     const struct {
         const char *name;
         int value;
-    } macros[] = {{"LOG_N", __builtin_ctz(n)},
-                  {"LOG_POINTS", layout.points},
-                  {"LOG_THREADS", layout.threads},
-                  {"LOG_FOLDS", layout.folds},
-                  {"LOG_N1", layout.n1},
-                  {"BLOCKS", RESIDENT_THREADS >> layout.threads},
-                  {"HMODE", 1},
-                  {"LOOP", 0},
-                  {"SYNC", 1},
-                  {"EARLY", 0},
-                  {"SIGNALLER", 0},
-                  {"FAST", 1}};
+    } macros[] = {{"LOG_N", __builtin_ctz(n)},     {"LOG_POINTS", layout.points},
+                  {"LOG_THREADS", layout.threads}, {"LOG_FOLDS", layout.folds},
+                  {"LOG_N1", layout.n1},           {"BLOCKS", RESIDENT_THREADS >> layout.threads}};
     char texts[COUNT_OF(macros)][32];
     const char *options[COUNT_OF(macros) + 2] = {"-w"};
     for (size_t i = 0; i < COUNT_OF(macros); i++) {
         snprintf(texts[i], sizeof texts[i], "-D%s=%d", macros[i].name, macros[i].value);
         options[i + 1] = texts[i];
     }
-    return program_acquire((Str){(const char *)&n, sizeof n},
+    const uint32_t key[] = {n, layout.threads, layout.n1};
+    return program_acquire((Str){(const char *)key, sizeof key},
                            layout.n1 ? two_pass_source : one_pass_source, options, engine->stream,
                            &engine->program, error);
 }
 
 bool fused_open(Engine *engine, uint64_t pairs, Error *error) {
     uint32_t n = engine->correlation->pairs.n;
-    Layout layout = layout_for(n);
+    Layout layout = layout_for(engine->correlation);
     engine->run = fused_run;
     engine->span_max =
         min_u64((device.cpu ? CPU_LAUNCH_SAMPLES : LAUNCH_SAMPLES) / n, LAUNCH_PAIRS);
@@ -120,7 +131,7 @@ bool fused_open(Engine *engine, uint64_t pairs, Error *error) {
         return true;
     /* As many chains as give every resident block a task. More would push them out of the cache. */
     uint64_t chains = items_within(layout_resident(layout) * layout_tile(layout), n);
-    engine->work_rows = min_u64(chains, pairs);
-    uint64_t size = engine->work_rows * n * COMPLEX_SIZE + (chains + 1) * sizeof(u32[CHAIN_WORDS]);
+    engine->chains = min_u64(chains, pairs);
+    uint64_t size = engine->chains * n * COMPLEX_SIZE + (chains + 1) * sizeof(u32[CHAIN_WORDS]);
     return scratch_acquire(&engine->work, size, engine->stream, error);
 }

@@ -35,9 +35,7 @@ Side shape_side(const Shape *shape, bool output) {
     return (Side){shape->wide ? narrow + 1 : narrow, samples};
 }
 
-/* Whether no length has a prime factor above 127. Others need large tables and have no callbacks.
- */
-static bool shape_is_smooth(const Shape *shape) {
+bool shape_is_smooth(const Shape *shape) {
     for (uint32_t i = 0; i < shape->rank; i++) {
         uint32_t rest = shape->lengths[i];
         for (uint32_t factor = 2; factor <= 127; factor++)

@@ -22,6 +22,11 @@ static inline uint64_t power_of_two_above(uint64_t value) {
     return value <= 1 ? 1 : (uint64_t)1 << (64 - __builtin_clzll(value - 1));
 }
 
+/* The greatest that is at most `value`, which is not zero. */
+static inline uint64_t power_of_two_below(uint64_t value) {
+    return power_of_two_above(value + 1) / 2;
+}
+
 /* How many items of this size fit the budget; always at least one. */
 static inline uint64_t items_within(uint64_t budget, uint64_t size) {
     return max_u64(budget / max_u64(size, 1), 1);

@@ -12,3 +12,4 @@ SOURCE(one_pass_source, COMMON PART("transform.cu") PART("one_pass.cu"));
 SOURCE(two_pass_source, COMMON PART("transform.cu") PART("two_pass.cu"));
 SOURCE(callback_head_source, PART("callback_block.h") PART("callback_head.cu"));
 SOURCE(callback_tail_source, PART("callback_tail.cu"));
+SOURCE(product_source, PART("job.h") PART("product.cu"));

@@ -9,7 +9,7 @@
 #include "daemon/correlate/sizes.h"
 #include "daemon/runtime/scratch.h"
 
-enum { CHUNK_SAMPLES = 1 << 24 };
+enum { CHUNK_SAMPLES = 1 << 25 };
 
 /* One side of one chunk. */
 typedef struct {

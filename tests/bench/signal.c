@@ -17,6 +17,7 @@ static const char *const DEFAULT_ROWS[] = {
 
 enum { ROWS_MAX = 64, REPEATS = 9, TEMPLATES_MAX = 1 << 20, N_MAX = 1 << 22 };
 enum { RADAR_SAMPLES = 4096, RADAR_TEMPLATES = 16, RADAR_PULSES = 3000, RADAR_WARMUP = 10 };
+enum { RADAR_BYTES = RADAR_SAMPLES * 8 };
 
 typedef struct {
     kiln *k;
@@ -140,7 +141,8 @@ static void table_run(Bench *bench, const char *const *names, const Problem *pro
 }
 
 /* Copies a pulse in, transforms it and correlates it; the echo of template 0 must be found. */
-static void pulse_run(kiln *k, const float *pulse, kiln_buffer samples, kiln_buffer bank) {
+static void pulse_run(kiln *k, const float *pulse, kiln_buffer mapped, kiln_buffer samples,
+                      kiln_buffer bank) {
     kiln_fft_options fft = {sizeof fft, .shape = {RADAR_SAMPLES}, .input = {samples},
                             .out = {samples}};
     kiln_correlate_options correlate = {sizeof correlate,
@@ -152,7 +154,14 @@ static void pulse_run(kiln *k, const float *pulse, kiln_buffer samples, kiln_buf
                                         .threshold = RADAR_SAMPLES,
                                         .cluster = 64};
     kiln_peaks *peaks = NULL;
-    require_kiln(k, kiln_write(k, samples, 0, pulse, RADAR_SAMPLES * 8));
+    void *staged = NULL;
+    if (mapped) {
+        require_kiln(k, kiln_map(k, mapped, &staged));
+        memcpy(staged, pulse, RADAR_BYTES);
+        require_kiln(k, kiln_copy(k, samples, 0, mapped, 0, RADAR_BYTES, 0));
+    } else {
+        require_kiln(k, kiln_write(k, samples, 0, pulse, RADAR_BYTES));
+    }
     require_kiln(k, kiln_fft(k, &fft));
     require_kiln(k, kiln_correlate(k, &correlate, &peaks));
     if (peaks->count != 1 || peaks->records->template_index || peaks->records->index) {
@@ -162,34 +171,38 @@ static void pulse_run(kiln *k, const float *pulse, kiln_buffer samples, kiln_buf
     free(peaks);
 }
 
-static void radar_run(kiln *k, unsigned pulses) {
+static void radar_run(kiln *k, unsigned pulses, bool through_mapping) {
     static float waves[RADAR_TEMPLATES * RADAR_SAMPLES * 2];
     static double times[RADAR_PULSES];
     for (size_t i = 0; i < COUNT_OF(waves); i++)
         waves[i] = (float)random_normal();
     kiln_buffer samples = 0;
     kiln_buffer bank = 0;
-    require_kiln(k, kiln_alloc(k, RADAR_SAMPLES * 8, &samples));
+    kiln_buffer mapped = 0;
+    require_kiln(k, kiln_alloc(k, RADAR_BYTES, &samples));
+    if (through_mapping)
+        require_kiln(k, kiln_alloc_host(k, RADAR_BYTES, &mapped, &(void *){NULL}));
     require_kiln(k, kiln_alloc(k, sizeof waves, &bank));
     require_kiln(k, kiln_write(k, bank, 0, waves, sizeof waves));
     kiln_fft_options fft = {sizeof fft, .shape = {RADAR_SAMPLES}, .batch = RADAR_TEMPLATES,
                             .input = {bank}, .out = {bank}};
     require_kiln(k, kiln_fft(k, &fft));
     for (unsigned i = 0; i < RADAR_WARMUP; i++)
-        pulse_run(k, waves, samples, bank);
+        pulse_run(k, waves, mapped, samples, bank);
     uint64_t first = now_ns();
     for (unsigned i = 0; i < pulses; i++) {
         uint64_t due = first + (i + 1) * NS_PER_MS;
         struct timespec wake = {(time_t)(due / NS_PER_S), (long)(due % NS_PER_S)};
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
         uint64_t start = now_ns();
-        pulse_run(k, waves, samples, bank);
+        pulse_run(k, waves, mapped, samples, bank);
         times[i] = (double)(now_ns() - start) / NS_PER_US;
     }
     qsort(times, pulses, sizeof *times, double_compare);
-    printf("Radar loop (copy in, `fft`, `correlate` with %d templates to peaks; %d samples, 1,000 "
-           "times a second): %.0f µs at the median, %.0f µs at p99 of %u.\n\n",
-           RADAR_TEMPLATES, RADAR_SAMPLES, times[pulses / 2], times[pulses * 99 / 100], pulses);
+    printf("Radar loop (%s, `fft`, `correlate` with %d templates to peaks; %d samples, 1,000 times "
+           "a second): %.0f µs at the median, %.0f µs at p99 of %u.\n\n",
+           mapped ? "`copy` from a mapped buffer" : "`write`", RADAR_TEMPLATES, RADAR_SAMPLES,
+           times[pulses / 2], times[pulses * 99 / 100], pulses);
 }
 
 /* At least 1 GiB of templates, or as many as one request returns; 512 of them at 2^20. */
@@ -238,8 +251,8 @@ int main(int argc, char **argv) {
         setenv("KILN_SOCKET", daemon.socket, 1);
         kiln_code code = kiln_connect(&bench.k, NULL);
         require_kiln(bench.k, code);
-        if (radar)
-            radar_run(bench.k, quick || !test_on_gpu() ? RADAR_PULSES / 3 : RADAR_PULSES);
+        for (int way = 0; radar && way < 2; way++)
+            radar_run(bench.k, quick || !test_on_gpu() ? RADAR_PULSES / 3 : RADAR_PULSES, way);
         if (count)
             table_run(&bench, names, problems, count, quick);
         kiln_close(bench.k);

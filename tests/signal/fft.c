@@ -318,9 +318,9 @@ TEST(test_callbacks_on_real_transforms) {
                (kiln_fft_options){.store = &store});
 }
 
-/* Five pairs take two batches, the second mostly padding; offsets run on through both. */
+/* Seven pairs take two batches, the second padded; offsets run on through both. */
 TEST(test_callbacks_in_correlate) {
-    enum { N = 1 << 19, PAIRS = 5 };
+    enum { N = 1 << 19, PAIRS = 7 };
     kiln *k = test_connect();
     Search search = search_new(k, N, PAIRS, 1, 3000, KILN_PATH_AUTO);
     Wide *z = test_memory((size_t)PAIRS * N * sizeof *z);

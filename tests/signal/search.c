@@ -154,10 +154,45 @@ size_t search_check_records(const Search *search, const Complex *z, kiln_output_
     return count;
 }
 
+/* The two-pass kernels for records round differently from those for rows, so z is listed by them.
+ */
+static Complex *search_list_samples(Search search, const Complex *rows) {
+    uint32_t n = search.options.n;
+    Complex *z = test_memory(search_pairs(&search) * n * sizeof *z);
+    Search whole = search;
+    search.options.max_peaks = 3000000;
+    for (uint32_t from = 0; from < n; from += n / 2) {
+        search.options.start = KILN_INDEX(from);
+        search.options.stop = KILN_INDEX(from + n / 2);
+        const kiln_peaks *all = search_records(&search, KILN_OUTPUT_PEAKS, -1, 0);
+        check_int(all->count, ==, search_pairs(&search) * n / 2);
+        for (size_t i = 0; i < all->count; i++)
+            z[i / (n / 2) * n + all->records[i].index] =
+                CMPLXF(all->records[i].re, all->records[i].im);
+    }
+    for (size_t pair = 0; pair < search_pairs(&whole); pair++) {
+        Row row = search_row(&whole, pair);
+        size_t count = row.stop - row.start;
+        check_close(widen(z + pair * n + row.start, count),
+                    widen(rows + pair * n + row.start, count), count, 3e-6, search.what);
+    }
+    return z;
+}
+
 void search_check(const Search *search) {
     const Complex *z = search_check_complex(search);
+    if (search->options.path == KILN_PATH_FUSED && search->options.n >= 1 << 16)
+        z = search_list_samples(*search, z);
     double threshold = 1.3 * sqrt(search->options.templates.length);
     search_check_records(search, z, KILN_OUTPUT_MAX, 0, 0);
     search_check_records(search, z, KILN_OUTPUT_PEAKS, threshold, 0);
     search_check_records(search, z, KILN_OUTPUT_PEAKS, threshold, search->options.n / 37 + 3);
+}
+
+void search_check_length(kiln *k, uint32_t n, kiln_path path) {
+    uint32_t templates = n > 1 << 18 ? 1 : n > 1 << 12 ? 2 : 11;
+    Search search = search_new(k, n, templates, 1, n / 2 + 1, path);
+    search_check(&search);
+    search = search_new(k, n, templates, 1, n, path);
+    search_check_complex(&search);
 }

@@ -36,6 +36,8 @@ size_t search_check_records(const Search *search, const Complex *z, kiln_output_
                             double threshold, uint32_t cluster);
 /* All of the above, with a threshold that one sample in a few dozen passes. */
 void search_check(const Search *search);
+/* The same on fresh rows, one-sided and two-sided, which take different branches of a kernel. */
+void search_check_length(kiln *k, uint32_t n, kiln_path path);
 
 /* A length and a path for each kind of kernel; fewer and shorter ones on the CPU device. */
 typedef struct {

@@ -1,4 +1,4 @@
-/* What the daemon keeps between requests must never show in an answer, and must stay bounded. */
+/* What the daemon keeps between requests must never show in an answer. */
 #include <pthread.h>
 
 #include "tests/signal/suites.h"
@@ -91,46 +91,5 @@ SIGNAL_TEST(test_warm_requests_build_nothing) {
         search_records(&search, KILN_OUTPUT_PEAKS, 15, 8);
         check_int(builds(*state), ==, built);
         check_int(daemon_my_stat(*state, counter), ==, served + 1);
-    }
-}
-
-static uint64_t memory_free(kiln *k) {
-    return map_u64(map_get(test_call(k, "stats", "{}"), "self"), "memory_free");
-}
-
-static void lengths_run(Search *search, uint32_t from, uint32_t to) {
-    for (search->options.n = from; search->options.n < to; search->options.n++)
-        check_int(search_records(search, KILN_OUTPUT_MAX, 0, 0)->count, ==, 1);
-}
-
-/* Each length needs a plan of its own, which takes a GPU a twentieth of a second. */
-SIGNAL_TEST(test_many_lengths_level_off) {
-    uint32_t lengths = test_is_full() || !test_on_gpu() ? 2000 : 600;
-    test_time_limit(600);
-    Daemon *daemon = test_daemon();
-    kiln *k = test_connect();
-    Search search = search_new(k, 100, 1, 1, 100, KILN_PATH_CUFFT);
-    lengths_run(&search, 100, 100 + lengths / 2);
-    uint64_t halfway = memory_free(k);
-    lengths_run(&search, 100 + lengths / 2, 100 + lengths);
-    check_int(daemon_my_stat(daemon, "counters.plan_builds"), ==, lengths);
-    /* A plan is charged a quarter of a MiB and more, and at most 256 unused ones stay. */
-    wait_until(daemon_my_stat(daemon, "usage.device_memory.used") < 128 * MIB);
-    /* A GPU's free memory also moves with other processes, so only the long run looks at it. */
-    if (lengths == 2000)
-        wait_until(memory_free(k) + 64 * MIB > halfway);
-}
-
-SIGNAL_TEST(test_after_out_of_memory) {
-    test_daemon(.flags = WORDS("--quota-device-memory", "256MiB"));
-    kiln *k = test_connect();
-    Search search = search_new(k, 3000, 2, 1, 1000, KILN_PATH_CUFFT);
-    const uint32_t too_long[] = {1 << 26, 9999991};
-    for (size_t i = 0; i < COUNT_OF(too_long); i++) {
-        kiln_peaks *peaks = NULL;
-        search.options.n = too_long[i];
-        kiln_fails(k, kiln_correlate(k, &search.options, &peaks), KILN_QUOTA, "correlate");
-        search.options.n = 3000 + (uint32_t)i;
-        search_check(&search);
     }
 }

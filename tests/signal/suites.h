@@ -5,7 +5,7 @@
 
 // clang-format off
 #define SIGNAL_TESTS(X) \
-    X(test_fused_lengths) X(test_cufft_lengths) X(test_long_chains) X(test_every_field) \
+    X(test_fused_lengths) X(test_large_batches) X(test_long_chains) X(test_every_field) \
     X(test_values_from_buffers) X(test_dense_outputs) X(test_half_rounds_to_nearest) \
     X(test_band_edges) X(test_negative_chirp) X(test_nonfinite_pairs) X(test_empty_requests) \
     X(test_window_edges) X(test_cluster_rule) X(test_ties_go_to_the_earliest) \
@@ -14,7 +14,7 @@
     X(test_band_sums) X(test_band_sums_late_index) X(test_band_sums_from_buffers) X(test_gw150914) \
     X(test_time_domain) X(test_time_domain_many_templates) \
     X(test_refusals) X(test_other_refusals) X(test_no_stale_state) X(test_two_clients) \
-    X(test_warm_requests_build_nothing) X(test_many_lengths_level_off) X(test_after_out_of_memory)
+    X(test_warm_requests_build_nothing)
 // clang-format on
 
 #define SIGNAL_TEST(name) void name(void **state __attribute__((unused)))

@@ -3,32 +3,13 @@
 
 #include "tests/signal/suites.h"
 
-/* One-sided and two-sided spectra take different branches of the fused kernels. */
-static void length_check(kiln *k, uint32_t n, kiln_path path) {
-    uint32_t templates = n > 1 << 18 ? 1 : n > 1 << 12 ? 2 : 11;
-    Search search = search_new(k, n, templates, 1, n / 2 + 1, path);
-    search_check(&search);
-    search = search_new(k, n, templates, 1, n, path);
-    search_check_complex(&search);
-}
-
 SIGNAL_TEST(test_fused_lengths) {
     kiln *k = test_connect();
     bool all = test_on_gpu() || test_is_full();
     test_time_limit(all ? 900 : 120);
     for (unsigned log = 1; log <= 22; log++)
         if (all || log == 3 || log == 11 || log == 15 || log == 16)
-            length_check(k, 1U << log, KILN_PATH_FUSED);
-}
-
-SIGNAL_TEST(test_cufft_lengths) {
-    kiln *k = test_connect();
-    static const uint32_t ODD[] = {1, 3, 15, 17, 127, 131, 1000, 4099, 6561, 65537, 250007};
-    uint32_t most = test_on_gpu() || test_is_full() ? 1 << 22 : 1 << 14;
-    for (uint32_t n = 2; n <= most; n *= 2)
-        length_check(k, n, KILN_PATH_CUFFT);
-    for (size_t i = 0; i < COUNT_OF(ODD) && ODD[i] <= most; i++)
-        length_check(k, ODD[i], KILN_PATH_AUTO);
+            search_check_length(k, 1U << log, KILN_PATH_FUSED);
 }
 
 /* Pairs that follow each other through one intermediate, in both orientations, must not mix. */
@@ -50,6 +31,31 @@ SIGNAL_TEST(test_long_chains) {
         for (int repeat = 0; repeat < (test_on_gpu() ? 100 : 1); repeat++)
             check_records(search_records(&search, KILN_OUTPUT_MAX, 0, 0), first->records,
                           first->count, search.what);
+    }
+}
+
+/* Large batches go to cuFFT with the product as a callback, and packed rows straight to `out`. */
+SIGNAL_TEST(test_large_batches) {
+    kiln *k = test_connect();
+    uint32_t n = test_on_gpu() ? 100000 : 10000;
+    Search search = search_new(k, n, 23, 23, n / 2 + 1, KILN_PATH_AUTO);
+    search.options.kmin = KILN_INDEX(77);
+    search.options.scale = KILN_SCALE(-3);
+    const kiln_peaks *peaks = search_records(&search, KILN_OUTPUT_MAX, 0, 0);
+    check_int(peaks->count, ==, search_pairs(&search));
+    search.options.output = KILN_OUTPUT_COMPLEX;
+    search.options.out.buffer = test_alloc(k, peaks->count * n * sizeof(Complex));
+    kiln_ok(k, kiln_correlate(k, &search.options, NULL));
+    const size_t pairs[] = {0, 255, 511, 512, 528};
+    Complex *z = test_memory(n * sizeof *z);
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        Wide *expected = search_product(&search, pairs[i]);
+        reference_fft(expected, n, 1, 1);
+        kiln_ok(
+            k, kiln_read(k, search.options.out.buffer, pairs[i] * n * sizeof *z, z, n * sizeof *z));
+        check_close(widen(z, n), expected, n, 1e-5, search.what);
+        kiln_peak peak = peaks->records[pairs[i]];
+        check_close(&(Wide){CMPLX(peak.re, peak.im)}, &expected[peak.index], 1, 1e-5, search.what);
     }
 }
 

@@ -1,4 +1,5 @@
-/* Calls the client's KILN_FUNCTION on samples of type KILN_SAMPLE, with its own pointer and offsets. */
+/* Calls the client's KILN_FUNCTION on samples of type KILN_SAMPLE, with its own pointer and
+ * offsets. */
 
 #define KILN_FIELD(name) __ldg(&((const KilnBlock *)block)->name)
 

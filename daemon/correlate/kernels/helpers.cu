@@ -22,10 +22,12 @@ struct Stretch {
 
 INLINE Stretch stretch_of(const Job &job) {
     Piece piece = piece_of(job.lanes);
-    u32 number = piece.number / job.sink.cells_per_pair, cell = piece.number % job.sink.cells_per_pair;
+    u32 number = piece.number / job.sink.cells_per_pair,
+        cell = piece.number % job.sink.cells_per_pair;
     u32 first = cell * job.lanes * SINK_POINTS + piece.lane;
     bool live = number < job.span.count;
-    return {pair_at(job, live ? number : 0), live, cell, first, job.work + (u64)number * job.pairs.n + first};
+    return {pair_at(job, live ? number : 0), live, cell, first,
+            job.work + (u64)number * job.pairs.n + first};
 }
 
 HELPER product_rows(const Job job) {
@@ -33,7 +35,8 @@ HELPER product_rows(const Job job) {
     if (!stretch.live)
         return;
     Range band = pair_band(job.pairs, stretch.pair);
-    const float2 *h = pair_template(job.pairs, stretch.pair), *s = pair_segment(job.pairs, stretch.pair);
+    const float2 *h = pair_template(job.pairs, stretch.pair),
+                 *s = pair_segment(job.pairs, stretch.pair);
     float scale = pair_scale(job.pairs, stretch.pair);
     float2 product[SINK_POINTS];
 #pragma unroll
@@ -41,8 +44,8 @@ HELPER product_rows(const Job job) {
         u32 k = stretch.first + i * job.lanes;
         float2 a = make_float2(0, 0), b = a;
         if (k >= band.from && k < band.to) {
-            a = load_once(h + k);
-            b = load_shared(s + k);
+            a = __ldcs(h + k);
+            b = __ldg(s + k);
         }
         product[i] = scaled(conjugate_times(a, b), scale);
     }
@@ -52,15 +55,27 @@ HELPER product_rows(const Job job) {
             stretch.work[i * job.lanes] = product[i];
 }
 
+HELPER list_recipes(const Job job) {
+    u32 number = piece_of(1).number;
+    if (number >= job.span.count)
+        return;
+    Pair pair = pair_at(job, number);
+    Range band = pair_band(job.pairs, pair);
+    ((Recipe *)job.work)[number] = {pair_template(job.pairs, pair), pair_segment(job.pairs, pair),
+                                    band.from, band.to - min(band.from, band.to),
+                                    pair_scale(job.pairs, pair)};
+}
+
 HELPER sink_rows(const Job job) {
     Stretch stretch = stretch_of(job);
     float2 z[SINK_POINTS];
 #pragma unroll
     for (u32 i = 0; i < SINK_POINTS; i++) {
         bool stored = stretch.live && stretch.first + i * job.lanes < job.pairs.n;
-        z[i] = stored ? load_shared(stretch.work + i * job.lanes) : make_float2(0, 0);
+        z[i] = stored ? __ldg(stretch.work + i * job.lanes) : make_float2(0, 0);
     }
-    sink_samples(job, stretch.pair, stretch.live, stretch.first, job.lanes, stretch.cell, job.lanes, z);
+    sink_samples(job, stretch.pair, stretch.live, stretch.first, job.lanes, stretch.cell, job.lanes,
+                 z);
 }
 
 INLINE Record record_of(const Job &job, u32 row, const Cell &cell) {
@@ -96,7 +111,8 @@ HELPER finish_max(const Job job) {
     sink.list[piece.number] = record;
 }
 
-/* A thread for each cell. A neighbour that is empty stayed below the threshold, so it is quieter. */
+/* A thread for each cell. A neighbour that is empty stayed below the threshold, so it is quieter.
+ */
 HELPER finish_clusters(const Job job) {
     const Sink &sink = job.sink;
     u32 number = piece_of(1).number;
@@ -159,13 +175,14 @@ HELPER copy_rows(const CopyJob job) {
 /* This thread's share of a band's sum. The phase j · k mod n is kept exact, in integers. */
 INLINE float2 band_share(const Pairs &pairs, Pair pair, u32 j, Range band) {
     const float2 *h = pair_template(pairs, pair), *s = pair_segment(pairs, pair);
-    u32 n = pairs.n, phase = (u64)j * (band.from + threadIdx.x) % n, advance = (u64)j * HELPER_THREADS % n;
+    u32 n = pairs.n, phase = (u64)j * (band.from + threadIdx.x) % n,
+        advance = (u64)j * HELPER_THREADS % n;
     float2 sum = make_float2(0, 0), lost = sum;
 #pragma unroll 4
     for (u32 k = band.from + threadIdx.x; k < band.to; k += HELPER_THREADS) {
         float2 w;
         sincospif((float)(phase > n / 2 ? (int)(phase - n) : (int)phase) * (2.0f / n), &w.y, &w.x);
-        float2 term = times(w, conjugate_times(load_shared(h + k), load_shared(s + k)));
+        float2 term = times(w, conjugate_times(__ldg(h + k), __ldg(s + k)));
         /* Kahan's summation: a band may hold millions of terms that all point one way. */
         term = make_float2(term.x - lost.x, term.y - lost.y);
         float2 grown = make_float2(sum.x + term.x, sum.y + term.y);
@@ -182,14 +199,16 @@ HELPER band_sums(const SumsJob job) {
     __shared__ float2 shares[HELPER_THREADS];
     const Pairs &pairs = job.pairs;
     Record peak = job.peaks[blockIdx.x / job.bands];
-    if (peak.template_index >= pairs.templates.count || peak.segment_index >= pairs.segments.count ||
+    if (peak.template_index >= pairs.templates.count ||
+        peak.segment_index >= pairs.segments.count ||
         (pairs.zip && peak.template_index != peak.segment_index) || peak.index >= pairs.n) {
         float nan = __uint_as_float(RECORD_VOID);
         job.sums[blockIdx.x] = make_float2(nan, nan);
         return;
     }
     Pair pair = pair_of(pairs, peak.template_index, peak.segment_index);
-    const u32 *edges = job.edges + pair.t * job.template_step + pair.row * job.pair_step + blockIdx.x % job.bands;
+    const u32 *edges =
+        job.edges + pair.t * job.template_step + pair.row * job.pair_step + blockIdx.x % job.bands;
     Range band = pair_band(pairs, pair);
     band = {min(max(band.from, edges[0]), pairs.n), min(band.to, edges[1])};
     shares[threadIdx.x] = band_share(pairs, pair, peak.index, band);

@@ -104,6 +104,14 @@ typedef struct {
     u32 lanes; /* threads that share one piece of a helper's work: a power of two */
 } Job;
 
+/* All that a load callback needs to form one pair's product. The band is `bins` long. */
+typedef struct __attribute__((aligned(16))) {
+    DEVICE_POINTER(const float2) h;
+    DEVICE_POINTER(const float2) s;
+    u32 from, bins;
+    float scale;
+} Recipe;
+
 typedef struct {
     Pairs pairs;
     DEVICE_POINTER(const Record) peaks;

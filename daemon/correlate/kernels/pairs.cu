@@ -1,31 +1,11 @@
-/* From a pair's number to its spectra, band and window; and what differs on the CPU device. */
+/* From a pair's number to its spectra, band and window. */
 
 #define INLINE static __device__ __forceinline__
 
 constexpr u32 WARP = 32, ALL_LANES = 0xffffffff;
 
+/* cuda_fp16.h would slow every compile for a GPU. */
 #ifdef __CUDA_ARCH__
-INLINE float2 load_once(const float2 *from) {
-#if HMODE == 0
-    return __ldg(from);
-#elif HMODE == 1
-    return __ldcs(from);
-#else
-    return __ldcg(from);
-#endif
-}
-
-INLINE float2 load_shared(const float2 *from) {
-#if SMODE
-    return __ldcs(from);
-#endif
-    return __ldg(from);
-}
-
-template <typename T> INLINE void store_once(T *to, T value) {
-    __stcs(to, value);
-}
-
 INLINE u32 pack_halves(float2 z) {
     unsigned short re, im;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(re) : "f"(z.x));
@@ -33,22 +13,11 @@ INLINE u32 pack_halves(float2 z) {
     return re | (u32)im << 16;
 }
 #else
-INLINE float2 load_once(const float2 *from) {
-    return *from;
-}
-
-INLINE float2 load_shared(const float2 *from) {
-    return *from;
-}
-
-template <typename T> INLINE void store_once(T *to, T value) {
-    *to = value;
-}
-
 #include <cuda_fp16.h>
 
 INLINE u32 pack_halves(float2 z) {
-    return __half_as_ushort(__float2half_rn(z.x)) | (u32)__half_as_ushort(__float2half_rn(z.y)) << 16;
+    return __half_as_ushort(__float2half_rn(z.x)) | (u32)__half_as_ushort(__float2half_rn(z.y))
+                                                        << 16;
 }
 #endif
 
@@ -127,11 +96,7 @@ INLINE Range pair_window(const Pairs &pairs, Pair pair) {
 }
 
 /* A thread's points lie at first + i · step. A Mask has bit i set for some of them. */
-#if defined(LOG_POINTS) && LOG_POINTS > 5
-typedef u64 Mask;
-#else
 typedef u32 Mask;
-#endif
 
 template <int POINTS> INLINE Mask mask_below(u32 first, u32 step, u32 end) {
     constexpr Mask ALL = ~(Mask)0 >> (8 * sizeof(Mask) - POINTS);

@@ -5,9 +5,6 @@
  * sample. Indices and values are looked for only in the rare groups that matter.
  */
 
-#ifndef GSIZE
-#define GSIZE 4
-#endif
 constexpr u32 TALLY_NONFINITE = 0x80000000;
 
 INLINE u32 power_of(float2 z) {
@@ -83,7 +80,7 @@ INLINE void peak_add(const Job &job, const Samples &samples, u32 index, float2 z
 }
 
 template <int POINTS> struct Powers {
-    static constexpr int GROUP = POINTS < GSIZE ? POINTS : GSIZE, GROUPS = POINTS / GROUP;
+    static constexpr int GROUP = POINTS < 8 ? POINTS : 8, GROUPS = POINTS / GROUP;
     u32 of_group[GROUPS], largest;
 };
 
@@ -132,7 +129,7 @@ INLINE void sink_peaks(const Job &job, const Samples &samples, const float2 (&z)
         }
     }
     for (loud &= samples.inside; loud; loud &= loud - 1) {
-        int i = __ffsll(loud) - 1;
+        int i = __ffs(loud) - 1;
         float2 value = make_float2(re[i], im[i]);
         if (power_of(value) >= job.sink.level)
             peak_add(job, samples, samples.first + i * samples.step, value);
@@ -141,7 +138,8 @@ INLINE void sink_peaks(const Job &job, const Samples &samples, const float2 (&z)
 
 /* The first sample that has this power, which some must. */
 template <int POINTS>
-INLINE int sample_find(const float2 (&z)[POINTS], const Powers<POINTS> &powers, u32 power, float2 &value) {
+INLINE int sample_find(const float2 (&z)[POINTS], const Powers<POINTS> &powers, u32 power,
+                       float2 &value) {
     int found = -1;
 #pragma unroll
     for (int group = 0; group < powers.GROUPS; group++) {
@@ -168,7 +166,7 @@ INLINE void sink_max(Cell *cell, u32 lanes, const Samples &samples, const float2
     float2 value = make_float2(0, 0);
     if (powers.largest == largest && samples.inside) {
         /* Zeros may be samples outside the window. */
-        int i = largest ? sample_find(z, powers, largest, value) : __ffsll(samples.inside) - 1;
+        int i = largest ? sample_find(z, powers, largest, value) : __ffs(samples.inside) - 1;
         key = key_of(largest, samples.first + i * samples.step);
     }
     if ((u32)key == lanes_max((u32)key, lanes) && cell)
@@ -182,7 +180,7 @@ INLINE void sink_dense(const Sink &sink, const Samples &samples, const float2 (&
 #pragma unroll
     for (int i = 0; i < POINTS; i++)
         if (samples.inside >> i & 1)
-            store_once(to + i * samples.step, convert(z[i]));
+            __stcs(to + i * samples.step, convert(z[i]));
 }
 
 /*
@@ -194,8 +192,9 @@ INLINE void sink_samples(const Job &job, Pair pair, bool live, u32 first, u32 st
                          u32 lanes, float2 (&z)[POINTS]) {
     const Sink &sink = job.sink;
     Range window = pair_window(job.pairs, pair);
-    Samples samples = {pair, (u32)(pair.row - sink.first_row), first + pair.s * job.pairs.hop,
-                       step, window.from, mask_below<POINTS>(0, 1, POINTS)};
+    Samples samples = {
+        pair,        (u32)(pair.row - sink.first_row), first + pair.s * job.pairs.hop, step,
+        window.from, mask_below<POINTS>(0, 1, POINTS)};
     if (!live || first < window.from || first + (POINTS - 1) * step >= window.to)
         samples.inside = live ? mask_within<POINTS>(first, step, window) : 0;
     if (sink.output == OUTPUT_MAX || sink.output == OUTPUT_PEAKS) {

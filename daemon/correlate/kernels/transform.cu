@@ -14,11 +14,7 @@ constexpr float PI = 3.14159265358979323846f;
 INLINE float2 unit(float turn) {
     float2 w;
 #ifdef __CUDA_ARCH__
-#if HOIST
     __sincosf(turn * PI, &w.y, &w.x);
-#else
-    asm volatile("cos.approx.ftz.f32 %0, %2;\nsin.approx.ftz.f32 %1, %2;" : "=f"(w.x), "=f"(w.y) : "f"(turn * PI));
-#endif
 #else
     sincosf(turn * PI, &w.y, &w.x);
 #endif
@@ -27,10 +23,10 @@ INLINE float2 unit(float turn) {
 
 /* exp(iπ · step / 32) for step in [0, 16]. */
 INLINE float2 unit_step(int step) {
-    constexpr float COSINES[] = {1.0f,         0.995184727f, 0.980785280f, 0.956940336f, 0.923879533f,
-                                 0.881921264f, 0.831469612f, 0.773010453f, 0.707106781f, 0.634393284f,
-                                 0.555570233f, 0.471396737f, 0.382683432f, 0.290284677f, 0.195090322f,
-                                 0.098017140f, 0.0f};
+    constexpr float COSINES[] = {
+        1.0f,         0.995184727f, 0.980785280f, 0.956940336f, 0.923879533f, 0.881921264f,
+        0.831469612f, 0.773010453f, 0.707106781f, 0.634393284f, 0.555570233f, 0.471396737f,
+        0.382683432f, 0.290284677f, 0.195090322f, 0.098017140f, 0.0f};
     return make_float2(COSINES[step], COSINES[16 - step]);
 }
 
@@ -87,14 +83,15 @@ INLINE void dft(float2 (&x)[RADIX], float shift) {
 
 /*
  * A thread's part in one transform of SIZE points: it holds those at place + i · SIZE / POINTS,
- * before and after. Between stages, point p of the transform lies at exchange[base + spaced(p) · STEP].
+ * before and after. Between stages, point p of the transform lies at exchange[base + spaced(p) ·
+ * STEP].
  */
 struct Seat {
     u32 place;
     int base;
 };
 
-extern __shared__ __align__(128) float2 exchange[];
+extern __shared__ __align__(16) float2 exchange[];
 
 /* Leaves a gap after every POINTS, which keeps both sides of an exchange free of bank conflicts. */
 INLINE constexpr int spaced(u32 point) {
@@ -115,15 +112,16 @@ template <bool ONE_WARP> INLINE void barrier() {
 
 /*
  * All stages after the first, which the caller has done as one dft of POINTS. The thread takes the
- * seat `next` in the first exchange. ONE_WARP promises that no transform spans two warps.
+ * seat `next` in the first exchange. ONE_WARP promises that no transform spans two warps. Nobody
+ * may still be reading `exchange`.
  */
-template <int SIZE, int STEP, bool ONE_WARP, bool IN_USE = true, int DONE = 1, int RADIX = POINTS, typename Hook>
-INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shift, Hook hook) {
+template <int SIZE, int STEP, bool ONE_WARP, int DONE = 1, int RADIX = POINTS>
+INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shift) {
     constexpr int TEAM = SIZE / POINTS, GROWN = DONE * RADIX, LEFT = SIZE / GROWN;
     if constexpr (LEFT > 1) {
         constexpr int BUTTERFLIES = POINTS / RADIX;
         int to = seat.base + spaced(output_of<DONE, RADIX>(seat.place)) * STEP;
-        if (IN_USE)
+        if (DONE > 1)
             barrier<ONE_WARP>();
 #pragma unroll
         for (int i = 0; i < POINTS; i++) {
@@ -136,10 +134,10 @@ INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shif
         for (int i = 0; i < POINTS; i++)
             v[i] = exchange[from + spaced(i * TEAM) * STEP];
 
-        if (LEFT <= POINTS)
-            hook();
         /* A short stage goes in the middle, where a thread's butterflies share their factors. */
-        constexpr int NEXT_RADIX = LEFT > POINTS * POINTS ? POINTS : LEFT > POINTS ? LEFT / POINTS : LEFT;
+        constexpr int NEXT_RADIX = LEFT > POINTS * POINTS ? POINTS
+                                   : LEFT > POINTS        ? LEFT / POINTS
+                                                          : LEFT;
         constexpr int NEXT_BUTTERFLIES = POINTS / NEXT_RADIX;
 #pragma unroll
         for (int b = 0; b < NEXT_BUTTERFLIES; b++) {
@@ -153,23 +151,50 @@ INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shif
             for (int r = 0; r < NEXT_RADIX; r++)
                 v[b + r * NEXT_BUTTERFLIES] = x[r];
         }
-        transform_rest<SIZE, STEP, ONE_WARP, true, GROWN, NEXT_RADIX>(v, next, next, shift, hook);
+        transform_rest<SIZE, STEP, ONE_WARP, GROWN, NEXT_RADIX>(v, next, next, shift);
     }
 }
 
-constexpr int BIN_STEP = LENGTH / POINTS;
+constexpr int BIN_STEP = LENGTH / POINTS, ONE_SIDED = POINTS / 2 + 1;
 
-/* The product of h and s at i · BIN_STEP, for i from FROM up to TO. */
+/*
+ * A thread's bins lie at i · BIN_STEP from these. Templates are loaded as first to be evicted, or
+ * they would push the intermediate out of the L2 cache; so is a segment too long to stay there.
+ */
+struct Factors {
+    const float2 *h, *s;
+};
+
+INLINE float2 product_at(Factors factors, u32 k, bool counts) {
+    float2 h = make_float2(0, 0), s = h;
+    if (counts) {
+        h = __ldcs(factors.h + k);
+        s = LOG_N < 22 ? __ldg(factors.s + k) : __ldcs(factors.s + k);
+    }
+    return conjugate_times(h, s);
+}
+
 template <int FROM, int TO>
-INLINE void product_load(float2 (&v)[POINTS], const float2 *h, const float2 *s, Mask band) {
+INLINE void product_load(float2 (&v)[POINTS], Factors factors, Mask band) {
 #pragma unroll
-    for (int i = FROM; i < TO; i++) {
-        float2 a = make_float2(0, 0), b = a;
-        if (band >> i & 1) {
-            a = load_once(h + i * BIN_STEP);
-            b = load_shared(s + i * BIN_STEP);
+    for (int i = FROM; i < TO; i++)
+        v[i] = product_at(factors, i * BIN_STEP, band >> i & 1);
+}
+
+/* Adds the bins past LENGTH onto those below, as the samples fold + j · FOLDS see them. */
+INLINE void product_fold(float2 (&v)[POINTS], Factors factors, u32 first, Range range, u32 fold) {
+    for (u32 part = 1; part < FOLDS; part++) {
+        Mask band = mask_within<POINTS>(first + part * LENGTH, BIN_STEP, range);
+        if (!band)
+            continue;
+        float2 w;
+        sincospif(2.0f * (part * fold) / FOLDS, &w.y, &w.x);
+#pragma unroll
+        for (int i = 0; i < POINTS; i++) {
+            float2 term =
+                times(w, product_at(factors, part * LENGTH + i * BIN_STEP, band >> i & 1));
+            v[i] = make_float2(v[i].x + term.x, v[i].y + term.y);
         }
-        v[i] = conjugate_times(a, b);
     }
 }
 
@@ -182,65 +207,28 @@ template <int LIVE> INLINE void scale_and_dft(float2 (&v)[POINTS], float scale, 
     dft<POINTS, (FOLDS > 1), LIVE>(v, shift);
 }
 
-/* Adds the bins past LENGTH onto those below, as the samples fold + j · FOLDS see them. */
-INLINE void product_fold(float2 (&v)[POINTS], const float2 *h, const float2 *s, u32 first, Range range, u32 fold) {
-    for (u32 part = 1; part < FOLDS; part++) {
-        Mask band = mask_within<POINTS>(first + part * LENGTH, BIN_STEP, range);
-        if (!band)
-            continue;
-        float2 w;
-        sincospif(2.0f * (part * fold) / FOLDS, &w.y, &w.x);
-#pragma unroll
-        for (int i = 0; i < POINTS; i++) {
-            u32 k = part * LENGTH + i * BIN_STEP;
-            if (band >> i & 1) {
-                float2 term = times(w, conjugate_times(load_once(h + k), load_shared(s + k)));
-                v[i] = make_float2(v[i].x + term.x, v[i].y + term.y);
-            }
-        }
-    }
-}
-
 /*
  * The first stage, over the pair's product at bins first + i · BIN_STEP. A one-sided spectrum, with
  * its bin at n / 2, skips the other loads and the butterflies on them.
  */
 INLINE void first_stage(float2 (&v)[POINTS], const Pairs &pairs, Pair pair, u32 first, u32 fold) {
-    constexpr int ONE_SIDED = POINTS / 2 + 1;
     Range range = pair_band(pairs, pair);
-    const float2 *h = settled(pair_template(pairs, pair) + first);
-    const float2 *s = settled(pair_segment(pairs, pair) + first);
+    Factors factors = {settled(pair_template(pairs, pair) + first),
+                       settled(pair_segment(pairs, pair) + first)};
     float scale = pair_scale(pairs, pair);
-#if FAST
-    /* The usual band leaves out only a few bins at its ends, and the other loads need no guard. */
-    constexpr int UNGUARDED = FOLDS == 1 ? POINTS / 2 : POINTS;
-    if (range.from <= BIN_STEP && range.to >= UNGUARDED * BIN_STEP && range.to <= (UNGUARDED + 1) * BIN_STEP) {
-        Mask ends = (first >= range.from) | (Mask)(first + UNGUARDED * BIN_STEP < range.to) << UNGUARDED % POINTS;
-        if constexpr (FOLDS == 1) {
-            product_load<0, ONE_SIDED>(v, h, s, ends | (((Mask)1 << UNGUARDED) - 2));
-            return scale_and_dft<ONE_SIDED>(v, scale, 0);
-        } else {
-            product_load<0, POINTS>(v, h, s, ~(Mask)1 | (first >= range.from));
-            product_fold(v, h, s, first, range, fold);
-            return scale_and_dft<POINTS>(v, scale, fold * (1.0f / FOLDS));
-        }
-    }
-#endif
-    Mask band = mask_within<POINTS>(first, BIN_STEP, range);
-    product_load<0, ONE_SIDED>(v, h, s, band);
-    if (FOLDS == 1 && range.to <= ONE_SIDED * BIN_STEP)
+    bool one_sided = FOLDS == 1 && range.to <= ONE_SIDED * BIN_STEP;
+    if (one_sided && range.from <= BIN_STEP && range.to >= N / 2) {
+        /* The usual band leaves out a few bins at its ends, and the other loads need no guard. */
+        constexpr Mask MIDDLE = (1u << POINTS / 2) - 2;
+        Mask ends = (first >= range.from) | (first + N / 2 < range.to) << POINTS / 2;
+        product_load<0, ONE_SIDED>(v, factors, ends | MIDDLE);
         return scale_and_dft<ONE_SIDED>(v, scale, 0);
-    product_load<ONE_SIDED, POINTS>(v, h, s, band);
-    product_fold(v, h, s, first, range, fold);
+    }
+    Mask band = mask_within<POINTS>(first, BIN_STEP, range);
+    product_load<0, ONE_SIDED>(v, factors, band);
+    if (one_sided)
+        return scale_and_dft<ONE_SIDED>(v, scale, 0);
+    product_load<ONE_SIDED, POINTS>(v, factors, band);
+    product_fold(v, factors, first, range, fold);
     scale_and_dft<POINTS>(v, scale, fold * (1.0f / FOLDS));
-}
-
-/* Asks for the template's bins first + i · STEP in the L2 cache. */
-INLINE void template_prefetch(const Pairs &pairs, Pair pair, u32 first, u32 step, u32 count) {
-#ifdef __CUDA_ARCH__
-    Range band = pair_band(pairs, pair);
-    for (u32 i = 0, k = first; i < count && k < band.to; i++, k += step)
-        if (k >= band.from)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(pair_template(pairs, pair) + k));
-#endif
 }
