@@ -10,8 +10,9 @@
 #include "daemon/runtime/wait.h"
 #include "daemon/worker/roster.h"
 
-/* Long enough for a client to copy one chunk of a large transfer. */
-#define POLL_NS (400 * NS_PER_US)
+#define POLL_NS (100 * NS_PER_US)
+/* After a short gap another is likely: a real-time loop, or the chunks of a large transfer. */
+#define PACED_POLL_NS (2 * NS_PER_MS)
 #define THREAD_STACK_SIZE (4 * MIB)
 enum { REAP_INTERVAL_MS = 50 };
 
@@ -41,14 +42,16 @@ static void client_announce_polling(Client *client, bool polling) {
 
 /* Polls for the next message for a moment, if this thread may, and then sleeps. */
 static LinkStatus client_receive(Client *client, Str *frame, Error *error) {
-    LinkStatus status = link_receive(&client->link, frame, error);
-    for (uint64_t since = 0; status == LINK_EMPTY;
-         status = link_receive(&client->link, frame, error)) {
+    uint64_t patience = client->paced ? PACED_POLL_NS : POLL_NS;
+    uint64_t since = 0;
+    uint64_t now = 0;
+    LinkStatus status;
+    while ((status = link_receive(&client->link, frame, error)) == LINK_EMPTY) {
         client_flush(client);
         stream_flush();
-        uint64_t now = now_ns();
+        now = now_ns();
         since = since ? since : now;
-        bool permitted = now - since < POLL_NS && poller_acquire(now);
+        bool permitted = now - since < patience && poller_acquire(now);
         client_announce_polling(client, permitted);
         if (permitted) {
             /* A socket's wake-ups tend to put both ends on one core. */
@@ -62,7 +65,10 @@ static LinkStatus client_receive(Client *client, Str *frame, Error *error) {
         objects_reap(client);
         stream_flush();
         link_sleep(&client->link, list_is_empty(&client->objects.freed) ? -1 : REAP_INTERVAL_MS);
+        now = now_ns();
     }
+    if (since)
+        client->paced = now - since < PACED_POLL_NS;
     return status;
 }
 

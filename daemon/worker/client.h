@@ -18,6 +18,7 @@ struct Client {
     uint64_t id;
     Adoption adoption;
     Link link;
+    bool paced; /* its last message came soon after the one before */
     State state;
     Objects objects;
     uint64_t generation; /* grows whenever a handle or an address may have gone stale */
