@@ -148,7 +148,6 @@ static _Noreturn void client_end(Client *client, Message *message, bool begun) {
     roster_judge(client, &verdict);
     if (begun || verdict.in_flight || atomic_load(&client->state.memory->unsettled)) {
         atomic_store(&client->state.memory->unsettled, true);
-        client_save_output(client);
         Error error = {0};
         Str frame;
         do

@@ -53,6 +53,10 @@ static void output_gather(void) {
         streams_flush_output();
     }
     output_collect();
+    pthread_mutex_lock(&lock);
+    list_for_each(Client, client, &clients, roster_link)
+        client_save_output(client);
+    pthread_mutex_unlock(&lock);
 }
 
 static void output_gather_once(void) {
@@ -68,6 +72,4 @@ void roster_judge(const Client *client, Verdict *verdict) {
 void roster_close(void) {
     output_gather_once();
     pthread_mutex_lock(&lock);
-    list_for_each(Client, client, &clients, roster_link)
-        client_save_output(client);
 }
