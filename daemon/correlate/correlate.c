@@ -6,6 +6,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <poll.h>
 
 #include "daemon/correlate/engine.h"
 #include "daemon/correlate/sizes.h"
@@ -61,13 +62,20 @@ static Span span_at(const Pairs *pairs, uint64_t first, uint64_t count) {
                   (u32)count};
 }
 
+/* A search may run for hours, and must not outlive the one who wanted its answer. */
+static bool asker_check(const Correlation *correlation, Error *error) {
+    return !correlation->socket || poll(&(struct pollfd){*correlation->socket}, 1, 0) <= 0 ||
+           fail(error, ERR_INTERRUPTED, "the client has left");
+}
+
 static bool rows_queue(Run *run, uint64_t first_row, uint64_t rows, Error *error) {
     Engine *engine = &run->engine;
     uint64_t per_row = pairs_per_row(&run->job.pairs);
     uint64_t end = (first_row + rows) * per_row;
     for (uint64_t first = first_row * per_row; first < end; first += run->job.span.count) {
         run->job.span = span_at(&run->job.pairs, first, min_u64(end - first, UINT32_MAX));
-        if (!engine->run(engine, &run->job, error))
+        if ((first && !asker_check(engine->correlation, error)) ||
+            !engine->run(engine, &run->job, error))
             return false;
     }
     return true;

@@ -15,6 +15,7 @@ typedef struct {
     double threshold;
     uint64_t cluster;
     Callback *load, *store; /* open, or NULL */
+    const int *socket;      /* the work stops if this hangs up; may be NULL */
 } Correlation;
 
 static inline bool output_has_records(OutputKind output) {

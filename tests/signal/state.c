@@ -93,3 +93,19 @@ SIGNAL_TEST(test_warm_requests_build_nothing) {
         check_int(daemon_my_stat(*state, counter), ==, served + 1);
     }
 }
+
+/* These 10^12 pairs would take hours. */
+SIGNAL_TEST(test_search_ends_with_its_client) {
+    wait_until(daemon_stat(*state, "devices.0.clients") == 0);
+    Raw *raw = test_raw(*state);
+    uint64_t buffer = map_u64(raw_ok(raw, "alloc", "{size: 64}"), "buffer");
+    uint64_t served = daemon_my_stat(*state, "counters.library_correlates");
+    assert_true(raw_request(raw, "correlate",
+                            "{n: 1000, output: max, max_peaks: 1,"
+                            " templates: {buffer: %lu, count: 1000000, length: 8, stride: 0},"
+                            " segments: {buffer: %lu, count: 1000000, length: 8, stride: 0}}",
+                            buffer, buffer));
+    wait_until(daemon_my_stat(*state, "counters.library_correlates") > served);
+    raw_close(raw);
+    wait_until(daemon_stat(*state, "devices.0.clients") == 0);
+}

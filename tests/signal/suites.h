@@ -14,7 +14,7 @@
     X(test_band_sums) X(test_band_sums_late_index) X(test_band_sums_from_buffers) X(test_gw150914) \
     X(test_time_domain) X(test_time_domain_many_templates) \
     X(test_refusals) X(test_other_refusals) X(test_no_stale_state) X(test_two_clients) \
-    X(test_warm_requests_build_nothing)
+    X(test_warm_requests_build_nothing) X(test_search_ends_with_its_client)
 // clang-format on
 
 #define SIGNAL_TEST(name) void name(void **state __attribute__((unused)))
