@@ -13,13 +13,12 @@
 enum { WORKER_CHANNEL_FD = 3, WORKER_BOARD_FD = 4, WORKER_SETUP_FD = 5 };
 enum { TOKEN_SIZE = 32, NAME_SIZE_MAX = 255 };
 
-#define WORKER_SETUP_FIELDS(F)                                                         \
-    F(version, STR, REQUIRED)                                                          \
-    F(cpu, BOOL, REQUIRED)                                                             \
-    F(index, U32, REQUIRED)                                                            \
-    F(ordinal, U32, REQUIRED)                                                          \
-    F(warm_memory, U64, REQUIRED) F(sources, ARRAY, REQUIRED) F(ffts, ARRAY, REQUIRED) \
-        F(coredump_dir, STR, OPTIONAL)
+// clang-format off
+#define WORKER_SETUP_FIELDS(F) \
+    F(version, STR, REQUIRED) F(cpu, BOOL, REQUIRED) F(index, U32, REQUIRED) \
+    F(ordinal, U32, REQUIRED) F(warm_memory, U64, REQUIRED) F(sources, ARRAY, REQUIRED) \
+    F(ffts, ARRAY, REQUIRED) F(coredump_dir, STR, OPTIONAL)
+// clang-format on
 FIELDS(WorkerSetup, worker_setup, WORKER_SETUP_FIELDS)
 
 /*

@@ -54,8 +54,8 @@ KERNEL warps(const int *in, int *out) {
         *out++ = __shfl_sync(0x55555555, v, 2);
     __syncwarp();
     *out++ = __syncthreads_count(v & 1);
-    *out++ = !!__syncthreads_or(t == 40) + 2 * !!__syncthreads_and(t != 40) +
-             4 * !!__syncthreads_and(1);
+    *out++ =
+        !!__syncthreads_or(t == 40) + 2 * !!__syncthreads_and(t != 40) + 4 * !!__syncthreads_and(1);
 }
 
 struct Totals {
@@ -106,8 +106,9 @@ KERNEL math(const float *in, float *out) {
 }
 
 // Lists the lines whose fact does not hold. `one` keeps the compilers from folding them.
-#define FACT(...) \
-    if (!(__VA_ARGS__)) lines[++lines[0]] = __LINE__
+#define FACT(...)       \
+    if (!(__VA_ARGS__)) \
+    lines[++lines[0]] = __LINE__
 KERNEL facts(int *lines, int one) {
     const float f = one, tiny = f / (1 << 30);
     FACT(__popc(0xf0f1 * one) == 9 && __popcll(-one) == 64);
@@ -170,7 +171,8 @@ struct Mixed {
 
 KERNEL parameters(double *out, bool flag, const __grid_constant__ Mixed mixed, signed char small,
                   float4 vector, __half half, long long large) {
-    *out = flag + mixed.tag * mixed.scale + mixed.offsets.z + small + vector.w + float(half) + large;
+    *out =
+        flag + mixed.tag * mixed.scale + mixed.offsets.z + small + vector.w + float(half) + large;
 }
 
 enum class Mode { plain, twice };
