@@ -16,6 +16,10 @@
 #define THREAD_STACK_SIZE (4 * MIB)
 enum { REAP_INTERVAL_MS = 50 };
 
+const int *client_socket(const Client *client) {
+    return &client->link.socket;
+}
+
 bool client_is_isolated(const Client *client) {
     return client->adoption.isolated;
 }

@@ -39,6 +39,8 @@ bool client_kernel(Client *client, uint64_t module, Value name, Kernel **kernel,
 bool client_pool(Client *client, CUmemoryPool *pool, Error *error);
 /* Applies a `timeout_ms?` field to this request's waits. */
 bool client_set_timeout(Client *client, bool given, uint32_t timeout_ms, Error *error);
+/* For long work to poll, to see whether the client has hung up. */
+const int *client_socket(const Client *client);
 /* Whether nobody else can ever share this client's worker. */
 bool client_is_isolated(const Client *client);
 /* The operator's folder for GPU core dumps, or NULL. */

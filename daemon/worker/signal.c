@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "daemon/correlate/sizes.h"
-#include "daemon/worker/client.h"
 #include "daemon/worker/signal_fields.h"
 
 static const char *const OUTPUTS[] = {"max", "peaks", "complex", "power", "half", "real", "none"};
@@ -64,7 +63,7 @@ static bool out_decode(Inputs *inputs, const OutputFields *fields, uint64_t rows
     OutputKind output = correlation->output;
     /* What goes to a buffer may be meant for a later client. */
     if (!fields->out && !correlation->store)
-        correlation->socket = &inputs->client->link.socket;
+        correlation->socket = client_socket(inputs->client);
     if (output_has_records(output))
         return records_out_decode(inputs, fields, correlation, peaks, error);
     if (output == OUTPUT_NONE && !correlation->store)
