@@ -181,11 +181,11 @@ bool callback_aim(Callback *callback, CUdeviceptr data, uint64_t first, uint64_t
 }
 
 bool callback_apply(const Callback *callback, CUdeviceptr rows, Stream *stream, Error *error) {
-    Launch launch = {.kernel = "kiln_apply",
-                     .blame = callback->blame,
-                     .blocks = divide_up(callback->block.samples, HELPER_THREADS),
-                     .threads = HELPER_THREADS,
-                     .parameter = &rows};
+    ProgramLaunch launch = {.kernel = "kiln_apply",
+                            .blame = callback->blame,
+                            .blocks = divide_up(callback->block.samples, HELPER_THREADS),
+                            .threads = HELPER_THREADS,
+                            .parameter = &rows};
     return program_launch(callback->program, launch, stream, error);
 }
 

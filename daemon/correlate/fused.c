@@ -81,12 +81,12 @@ static bool fused_run(Engine *engine, Job *job, Error *error) {
     job->span.count = (u32)min_u64(job->span.count, engine->span_max);
     uint32_t n = job->pairs.n;
     Layout layout = layout_for(engine->correlation);
-    Launch launch = {.kernel = "fused",
-                     .blame = "correlate",
-                     .blocks = divide_up((uint64_t)job->span.count * n, layout_tile(layout)),
-                     .threads = 1U << layout.threads,
-                     .shared = layout_shared(layout, n),
-                     .parameter = job};
+    ProgramLaunch launch = {.kernel = "fused",
+                            .blame = "correlate",
+                            .blocks = divide_up((uint64_t)job->span.count * n, layout_tile(layout)),
+                            .threads = 1U << layout.threads,
+                            .shared = layout_shared(layout, n),
+                            .parameter = job};
     if (layout.n1) {
         launch.blocks = min_u64(launch.blocks, layout_resident(layout));
         job->chains = (u32)min_u64(engine->chains, job->span.count);

@@ -44,7 +44,7 @@ void program_release(Program *program, Stream *stream) {
         warm_put(&program->warm, stream);
 }
 
-bool program_launch(const Program *program, Launch launch, Stream *stream, Error *error) {
+bool program_launch(const Program *program, ProgramLaunch launch, Stream *stream, Error *error) {
     Kernel *kernel = NULL;
     void *parameters[] = {(void *)launch.parameter};
     return module_find_kernel(program->module, str_from(launch.kernel), &kernel, error) &&
@@ -64,10 +64,10 @@ bool helpers_acquire(Stream *stream, Program **program, Error *error) {
 bool helper_launch(const char *kernel, uint64_t threads, const void *job, Stream *stream,
                    Error *error) {
     Program *helpers = NULL;
-    Launch launch = {.kernel = kernel,
-                     .blocks = divide_up(threads, HELPER_THREADS),
-                     .threads = HELPER_THREADS,
-                     .parameter = job};
+    ProgramLaunch launch = {.kernel = kernel,
+                            .blocks = divide_up(threads, HELPER_THREADS),
+                            .threads = HELPER_THREADS,
+                            .parameter = job};
     bool ok =
         helpers_acquire(stream, &helpers, error) && program_launch(helpers, launch, stream, error);
     program_release(helpers, stream);

@@ -24,9 +24,9 @@ typedef struct {
     uint64_t blocks;
     uint32_t threads, shared;
     const void *parameter; /* the only one */
-} Launch;
+} ProgramLaunch;
 
-bool program_launch(const Program *program, Launch launch, Stream *stream, Error *error);
+bool program_launch(const Program *program, ProgramLaunch launch, Stream *stream, Error *error);
 
 /* The kernels of kernels/helpers.cu. */
 bool helpers_acquire(Stream *stream, Program **program, Error *error);
