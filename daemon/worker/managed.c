@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-#include "daemon/runtime/gate.h"
-
 /* cuMemFree is a quiet call, so the memory is a warm object that is never handed out again. */
 typedef struct {
     Warm warm;
@@ -34,12 +32,10 @@ static bool managed_fill(Managed *managed, Error *error) {
         return fail(error, ERR_OUT_OF_MEMORY,
                     "%" PRIu64 " bytes of managed memory are more than the %zu that are free",
                     managed->size, available);
-    if (!charge_set(&managed->warm.charge, RESOURCE_MANAGED_MEMORY, managed->size, error) ||
-        !gate_enter(error))
-        return false;
-    CUresult result = cu.cuMemAllocManaged(&managed->address, managed->size, CU_MEM_ATTACH_GLOBAL);
-    gate_leave();
-    return device_check(result, "allocate managed memory", error);
+    return charge_set(&managed->warm.charge, RESOURCE_MANAGED_MEMORY, managed->size, error) &&
+           device_check(
+               cu.cuMemAllocManaged(&managed->address, managed->size, CU_MEM_ATTACH_GLOBAL),
+               "allocate managed memory", error);
 }
 
 bool managed_alloc(Buffer *buffer, Error *error) {
