@@ -14,6 +14,7 @@ enum {
     BATCH_SHARE = 1024,       /* and at most one sample for this many bytes of the device */
     PADDED_SAMPLES = 1 << 21, /* a batch up to this size is rounded up rather than split */
     LINKED_SAMPLES = 1 << 25, /* a batch worth linking the product into cuFFT for */
+    LINKED_LENGTH = 1 << 15,
     SHRINK_FACTOR = 8,
     WARP = 32,
 };
@@ -35,12 +36,18 @@ static bool output_is_plain(const Correlation *correlation) {
            pairs->stop.value == pairs->n;
 }
 
+/*
+ * With a callback cuFFT uses other kernels. As timed on Hopper, they win only for long transforms
+ * with a prime factor above 3. Timing both here would make the answer's bits depend on chance.
+ */
 static bool product_pays(const Correlation *correlation, uint64_t batch) {
     uint32_t n = correlation->pairs.n;
-    const char *force = getenv("KILN_LINKED");
+    uint32_t rest = n >> __builtin_ctz(n);
+    while (rest % 3 == 0)
+        rest /= 3;
     return cu.cufftXtSetJITCallback && !correlation->load && !correlation->store &&
-           batch * n >= LINKED_SAMPLES && shape_is_smooth(&(Shape){1, {n}}) &&
-           (force ? *force == '1' : n > 1 << 14);
+           batch * n >= LINKED_SAMPLES && n > LINKED_LENGTH && rest > 1 &&
+           shape_is_smooth(&(Shape){1, {n}});
 }
 
 static bool product_open(Engine *engine, Error *error) {
