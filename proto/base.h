@@ -14,18 +14,6 @@
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 
-#if defined(__has_feature)
-#define HAS_FEATURE(feature) __has_feature(feature)
-#else
-#define HAS_FEATURE(feature) 0
-#endif
-#if defined(__SANITIZE_THREAD__) || HAS_FEATURE(thread_sanitizer)
-#define KILN_THREAD_SANITIZER 1
-#endif
-#if defined(__SANITIZE_ADDRESS__) || HAS_FEATURE(address_sanitizer)
-#define KILN_ADDRESS_SANITIZER 1
-#endif
-
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
 #define GIB ((uint64_t)1 << 30)

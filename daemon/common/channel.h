@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/common/build.h"
+#include "daemon/common/sanitizer.h"
 #include "daemon/common/verdict.h"
 #include "proto/pack.h"
 
@@ -25,7 +26,7 @@ FIELDS(WorkerSetup, worker_setup, WORKER_SETUP_FIELDS)
  * Every worker reserves the same two ranges, so a slab has one address for life. ThreadSanitizer
  * leaves a program only its low addresses.
  */
-#ifdef KILN_THREAD_SANITIZER
+#if THREAD_SANITIZED
 #define ARENA_BASE (64 * GIB)
 #define ARENA_SIZE (128 * GIB)
 #else

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "daemon/common/memfile.h"
+#include "daemon/common/sanitizer.h"
 
 #define WAITING_MAX MIB
 
@@ -14,7 +15,7 @@ static int capture = -1;
 static off_t collected;
 
 static bool capture_stderr(void) {
-#if defined(KILN_ADDRESS_SANITIZER) || defined(KILN_THREAD_SANITIZER)
+#if SANITIZED
     /* The sanitizers report to the descriptor, and must reach the log. */
     stderr = stdout;
     return true;
