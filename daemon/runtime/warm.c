@@ -88,6 +88,9 @@ void warm_collect(bool all, bool urgent) {
     Excess excess = warm_select(all, NULL);
     bool piled_up = !all && (excess.count > UNUSED_MAX || excess.bytes > max_u64(bytes_max, GIB));
     Error ignored;
+    /* What another thread has taken to destroy stays charged until that one leaves the gate. */
+    if (urgent && !excess.count)
+        gate_wait_open(&ignored);
     if (!excess.count || !(urgent || piled_up ? gate_enter(&ignored) : gate_try_enter()))
         return;
     List taken = LIST_INIT(taken);

@@ -59,8 +59,7 @@ static bool serve_ending(Call *call) {
 }
 
 static bool serve_trimmed(Call *call) {
-    call->worker->trimming = false;
-    pressure_review();
+    pressure_trimmed(call->worker);
     return true;
 }
 

@@ -8,6 +8,7 @@
  * the call will be answered once they have; false if there is nothing to wait for.
  */
 bool pressure_begin(Worker *worker, uint32_t call, bool device_full);
+void pressure_trimmed(Worker *worker);
 /* Answers the calls whose wait is over. */
 void pressure_review(void);
 void pressure_forget(const Worker *worker);

@@ -13,6 +13,13 @@ typedef struct {
     uint64_t since; /* when it was first seen busy at this count; 0 while it is idle */
 } Progress;
 
+/* pressure.c's. A round of 0 is none. */
+typedef struct {
+    uint64_t round;      /* the earliest that the trim under way serves */
+    uint64_t next_round; /* the earliest that came too late for it */
+    uint64_t began_at;
+} Trim;
+
 typedef struct Worker {
     List link;
     unsigned device;
@@ -30,8 +37,7 @@ typedef struct Worker {
     unsigned session_count;
     Holds slabs;
     uint64_t charged[RESOURCE_COUNT];
-    bool trimming;
-    uint64_t trimmed_at;
+    Trim trim;
 
     Board *board;
     uint64_t active_at; /* when a stream was last seen to be busy or to have advanced */

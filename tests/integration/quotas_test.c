@@ -1,6 +1,8 @@
 /* Each user's share of the machine, and what is given back when it runs short. */
 #include "tests/integration/fixture.h"
 
+#include <signal.h>
+
 #define DEVICE_QUOTA (256 * MIB)
 
 static int setup(void **state) {
@@ -14,10 +16,15 @@ static int wait_for_departures(void **state) {
     return 0;
 }
 
+static Raw *raw_isolated(const Daemon *daemon) {
+    Raw *raw = test_raw_silent(daemon);
+    raw_ok(raw, "hello", "{version: 1, isolated: true}");
+    return raw;
+}
+
 /* Two clients in different workers each ask for 60% of a quota at the same moment. */
 static void race(Daemon *daemon, const char *kind, uint64_t quota, const char *resource) {
-    Raw *rivals[] = {test_raw(daemon), test_raw_silent(daemon)};
-    raw_ok(rivals[1], "hello", "{version: 1, isolated: true}");
+    Raw *rivals[] = {test_raw(daemon), raw_isolated(daemon)};
     for (unsigned round = 0; round < (test_on_gpu() ? 10 : 2); round++) {
         uint64_t buffers[2];
         for (unsigned i = 0; i < 2; i++)
@@ -215,6 +222,52 @@ TEST(memory_freed_behind_queued_work_is_waited_for) {
     }
 }
 
+/* Frees 60% of the quota, which the worker that this returns keeps for its next client. */
+static pid_t worker_keep_memory(Raw *keeper) {
+    raw_ok(keeper, "free", "{handle: %lu}", raw_alloc(keeper, DEVICE_QUOTA * 6 / 10));
+    raw_ok(keeper, "sync", "{}");
+    return raw_worker(keeper);
+}
+
+/* The stopped worker is a second late, as one is that tears down a large context. */
+static void alloc_beside_stopped_worker(Raw *asker, pid_t worker) {
+    raw_request(asker, "alloc", "{size: %lu}", DEVICE_QUOTA * 6 / 10);
+    sleep_ms(1000);
+    kill(worker, SIGCONT);
+    raw_receive_ok(asker);
+}
+
+TEST(memory_that_a_slow_worker_keeps_is_waited_for) {
+    Raw *asker = test_raw(*state);
+    pid_t worker = worker_keep_memory(raw_isolated(*state));
+    check_int(kill(worker, SIGSTOP), ==, 0);
+    alloc_beside_stopped_worker(asker, worker);
+}
+
+TEST(memory_that_a_departing_worker_keeps_is_waited_for) {
+    Daemon *daemon =
+        test_daemon(.flags = WORDS("--quota-device-memory", "256MiB", "--idle-timeout", "500ms"));
+    Raw *asker = raw_isolated(daemon);
+    Raw *keeper = test_raw(daemon);
+    pid_t worker = worker_keep_memory(keeper);
+    raw_close(keeper);
+    wait_until(value_count(daemon_stats(daemon), "clients") == 1);
+    kill(worker, SIGSTOP);
+    sleep_ms(700);
+    alloc_beside_stopped_worker(asker, worker);
+}
+
+TEST(a_worker_that_never_answers_only_delays_the_refusal) {
+    Raw *asker = test_raw(*state);
+    Raw *holder = raw_isolated(*state);
+    raw_alloc(holder, DEVICE_QUOTA * 6 / 10);
+    pid_t worker = raw_worker(holder);
+    check_int(kill(worker, SIGSTOP), ==, 0);
+    bool granted = raw_call(asker, "alloc", "{size: %lu}", DEVICE_QUOTA * 6 / 10);
+    check_int(kill(worker, SIGCONT), ==, 0);
+    check_error(granted, &asker->error, ERR_QUOTA, "device_memory");
+}
+
 TEST(slabs_are_counted_and_reused) {
     test_daemon(.flags = WORDS("--quota-slabs", "4"));
     kiln *k = test_connect();
@@ -256,6 +309,9 @@ int main(void) {
         cmocka_unit_test(compiles_past_the_quota_wait_their_turn),
         cmocka_unit_test(an_idle_worker_retires_and_names_stay),
         ALONE(memory_freed_behind_queued_work_is_waited_for),
+        ALONE(memory_that_a_slow_worker_keeps_is_waited_for),
+        cmocka_unit_test(memory_that_a_departing_worker_keeps_is_waited_for),
+        ALONE(a_worker_that_never_answers_only_delays_the_refusal),
         cmocka_unit_test(slabs_are_counted_and_reused),
         cmocka_unit_test(unused_modules_are_held_to_the_operators_bound),
     };
