@@ -1,5 +1,6 @@
 /* The protocol's limits, the ring, and clients that break the rules of either. */
 #include <poll.h>
+#include <sched.h>
 
 #include "tests/integration/fixture.h"
 
@@ -211,6 +212,37 @@ TEST(a_scribbled_ring_ends_only_its_own_connection) {
     wait_until(daemon_stat(*state, "devices.0.clients") == 1);
 }
 
+static int cores_kept;
+
+static void cores_narrow(void) {
+    cpu_set_t cores;
+    sched_getaffinity(0, sizeof cores, &cores);
+    for (int core = 0; CPU_COUNT(&cores) > cores_kept; core++)
+        CPU_CLR(core, &cores);
+    sched_setaffinity(0, sizeof cores, &cores);
+}
+
+static bool worker_is_seen_polling(Raw *raw) {
+    bool seen = false;
+    for (unsigned i = 0; i < 500 && !seen; i++) {
+        raw_ok(raw, "ping", "{}");
+        seen = atomic_load(&raw->link.memory->polling);
+    }
+    return seen;
+}
+
+TEST(polling_takes_at_most_half_the_cores) {
+    cpu_set_t cores;
+    check_int(sched_getaffinity(0, sizeof cores, &cores), ==, 0);
+    if (CPU_COUNT(&cores) < 2)
+        test_skip("this needs two cores");
+    cores_kept = 1;
+    assert_false(worker_is_seen_polling(ring_client(test_daemon(.before_exec = cores_narrow))));
+    cores_kept = 2;
+    Raw *raw = ring_client(test_daemon(.before_exec = cores_narrow));
+    wait_until(worker_is_seen_polling(raw));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_frame_past_a_limit_is_refused_from_its_header),
@@ -223,6 +255,7 @@ int main(void) {
         cmocka_unit_test(the_ring_orders_small_and_large_messages),
         cmocka_unit_test(a_client_cannot_shrink_the_ring_under_the_worker),
         cmocka_unit_test(a_scribbled_ring_ends_only_its_own_connection),
+        cmocka_unit_test(polling_takes_at_most_half_the_cores),
     };
     return test_main(tests, setup_daemon, NULL);
 }
