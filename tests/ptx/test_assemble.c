@@ -31,11 +31,11 @@ static void explain(nvJitLinkHandle link, const char *text) {
     print_message("%.500s\n", log);
 }
 
-static void assemble(const char *target, const char *const *texts) {
+static void assemble_at(const char *level, const char *target, const char *const *texts) {
     char arch[32];
     snprintf(arch, sizeof arch, "-arch=%s", target);
     nvJitLinkHandle link;
-    assert_int_equal(nvJitLinkCreate(&link, 2, (const char *[]){arch, "-no-cache"}),
+    assert_int_equal(nvJitLinkCreate(&link, 3, (const char *[]){arch, level, "-no-cache"}),
                      NVJITLINK_SUCCESS);
     bool ok = true;
     for (size_t i = 0; texts[i] && ok; i++)
@@ -46,6 +46,10 @@ static void assemble(const char *target, const char *const *texts) {
         explain(link, texts[0]);
     nvJitLinkDestroy(&link);
     check(ok, "nvJitLink refused the program for %s", target);
+}
+
+static void assemble(const char *target, const char *const *texts) {
+    assemble_at("-O3", target, texts);
 }
 
 static void assemble_built(kiln_ptx *p, const char *target) {
@@ -128,12 +132,14 @@ TEST(test_every_form_of_the_table) {
     assemble_built(all, "sm_80");
 }
 
+/* Unoptimised, because the optimiser of CUDA 13.0 crashes on a rare legal program. */
 TEST(test_random_programs) {
     test_time_limit(600);
     for (int i = 0; i < (test_is_full() ? 2000 : 40); i++) {
         kiln_ptx *p = builder_new();
         generate_program(p);
-        assemble_built(p, i % 2 ? "sm_90" : "sm_80");
+        const char *target = i % 2 ? "sm_90" : "sm_80";
+        assemble_at("-O0", target, WORDS(builder_render(p, target)));
     }
 }
 
