@@ -1,4 +1,6 @@
 /* Sources that try to read the daemon's files, to exhaust it, or to make it leak. */
+#include <signal.h>
+
 #include "daemon/common/sanitizer.h"
 #include "tests/integration/fixture.h"
 
@@ -81,6 +83,20 @@ TEST(a_compile_ends_at_its_deadline) {
     wait_until(process_children(daemon->pid, NULL, 0) == 1);
 }
 
+TEST(a_compiler_that_crashes_fails_only_its_own_compile) {
+    Daemon *daemon = test_daemon(.flags = WORDS("--spares", "0"));
+    Raw *raw = test_raw(daemon);
+    pid_t worker = raw_worker(raw);
+    pid_t children[2];
+    raw_request(raw, "compile", "{source: %s}", bomb);
+    wait_until(daemon_my_stat(daemon, "usage.compiles.used") == 1);
+    wait_until(process_children(daemon->pid, children, 2) == 2);
+    check_int(kill(children[children[0] == worker], SIGABRT), ==, 0);
+    check_error(raw_receive(raw), &raw->error, ERR_COMPILE_FAILED, "the compiler crashed");
+    raw_ok(raw, "compile", "{source: '__global__ void innocent() {}', load: false}");
+    check_int(raw_worker(raw), ==, worker);
+}
+
 typedef struct {
     uint64_t memory[2];
     unsigned fds[2];
@@ -139,6 +155,7 @@ int main(void) {
         cmocka_unit_test(a_file_outside_the_toolkit_cannot_be_read),
         cmocka_unit_test(a_macro_bomb_is_stopped_while_another_client_is_served),
         cmocka_unit_test(a_compile_ends_at_its_deadline),
+        cmocka_unit_test(a_compiler_that_crashes_fails_only_its_own_compile),
         cmocka_unit_test(distinct_compiles_leave_memory_flat),
     };
     return test_main(tests, setup, NULL);
