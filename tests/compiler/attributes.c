@@ -12,12 +12,6 @@ static int setup(void **state) {
     return 0;
 }
 
-static Raw *raw_isolated(const Daemon *daemon) {
-    Raw *raw = test_raw_silent(daemon);
-    raw_ok(raw, "hello", "{version: 1, isolated: true}");
-    return raw;
-}
-
 static uint64_t module_make(Raw *raw) {
     return map_u64(raw_ok(raw, "compile", "{source: %s}", source), "module");
 }
@@ -122,7 +116,7 @@ TEST(a_setting_that_reaches_others_needs_isolation) {
     DENIED("{object: graph_memory, name: used_mem_high, value: 0}");
     DENIED("{object: coredump, name: enable_on_exception, value: true}");
 
-    Raw *alone = raw_isolated(*state);
+    Raw *alone = test_raw_isolated(*state);
     uint64_t module = module_make(alone);
     uint64_t out = map_u64(raw_ok(alone, "alloc", "{size: 4}"), "buffer");
     /* A launch opts in to the shared memory it needs, also after a lower setting. */
@@ -138,7 +132,7 @@ TEST(a_setting_that_reaches_others_needs_isolation) {
 }
 
 TEST(a_client_never_chooses_where_a_core_dump_goes) {
-    Raw *raw = raw_isolated(*state);
+    Raw *raw = test_raw_isolated(*state);
     static const char *const names[] = {"file", "pipe", "enable_user_trigger", "trigger_host"};
     char path[PATH_MAX];
     scratch_path(path, "chosen");
@@ -167,7 +161,7 @@ TEST(each_core_dump_gets_a_file_in_the_operators_folder) {
     Raw *raw = NULL;
     const char *files[2];
     for (size_t i = 0; i < COUNT_OF(files); i++) {
-        raw = raw_isolated(daemon);
+        raw = test_raw_isolated(daemon);
         raw_ok(raw, "set_attribute", "{object: coredump, name: lightweight, value: true}");
         raw_ok(raw, "set_attribute", "{object: coredump, name: enable_on_exception, value: true}");
         Value all = map_get(raw_ok(raw, "get_attribute", "{object: coredump}"), "values");

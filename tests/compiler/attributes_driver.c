@@ -52,9 +52,7 @@ static Raw *both_open(const Daemon *daemon) {
     cu_ok(cuDeviceGet, &gpu, ordinal ? (int)strtol(ordinal + 1, NULL, 10) : 0);
     cu_ok(cuDevicePrimaryCtxRetain, &context, gpu);
     cu_ok(cuCtxSetCurrent, context);
-    Raw *raw = test_raw_silent(daemon);
-    raw_ok(raw, "hello", "{version: 1, isolated: true}");
-    return raw;
+    return test_raw_isolated(daemon);
 }
 
 static bool answer_equals(const Answer *answer, Value value) {

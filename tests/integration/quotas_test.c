@@ -16,15 +16,9 @@ static int wait_for_departures(void **state) {
     return 0;
 }
 
-static Raw *raw_isolated(const Daemon *daemon) {
-    Raw *raw = test_raw_silent(daemon);
-    raw_ok(raw, "hello", "{version: 1, isolated: true}");
-    return raw;
-}
-
 /* Two clients in different workers each ask for 60% of a quota at the same moment. */
 static void race(Daemon *daemon, const char *kind, uint64_t quota, const char *resource) {
-    Raw *rivals[] = {test_raw(daemon), raw_isolated(daemon)};
+    Raw *rivals[] = {test_raw(daemon), test_raw_isolated(daemon)};
     for (unsigned round = 0; round < (test_on_gpu() ? 10 : 2); round++) {
         uint64_t buffers[2];
         for (unsigned i = 0; i < 2; i++)
@@ -239,7 +233,7 @@ static void alloc_beside_stopped_worker(Raw *asker, pid_t worker) {
 
 TEST(memory_that_a_slow_worker_keeps_is_waited_for) {
     Raw *asker = test_raw(*state);
-    pid_t worker = worker_keep_memory(raw_isolated(*state));
+    pid_t worker = worker_keep_memory(test_raw_isolated(*state));
     check_int(kill(worker, SIGSTOP), ==, 0);
     alloc_beside_stopped_worker(asker, worker);
 }
@@ -247,7 +241,7 @@ TEST(memory_that_a_slow_worker_keeps_is_waited_for) {
 TEST(memory_that_a_departing_worker_keeps_is_waited_for) {
     Daemon *daemon =
         test_daemon(.flags = WORDS("--quota-device-memory", "256MiB", "--idle-timeout", "500ms"));
-    Raw *asker = raw_isolated(daemon);
+    Raw *asker = test_raw_isolated(daemon);
     Raw *keeper = test_raw(daemon);
     pid_t worker = worker_keep_memory(keeper);
     raw_close(keeper);
@@ -259,7 +253,7 @@ TEST(memory_that_a_departing_worker_keeps_is_waited_for) {
 
 TEST(a_worker_that_never_answers_only_delays_the_refusal) {
     Raw *asker = test_raw(*state);
-    Raw *holder = raw_isolated(*state);
+    Raw *holder = test_raw_isolated(*state);
     raw_alloc(holder, DEVICE_QUOTA * 6 / 10);
     pid_t worker = raw_worker(holder);
     check_int(kill(worker, SIGSTOP), ==, 0);

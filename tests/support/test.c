@@ -147,6 +147,12 @@ Raw *test_raw_silent(const Daemon *daemon) {
     return raw;
 }
 
+Raw *test_raw_isolated(const Daemon *daemon) {
+    Raw *raw = test_raw_silent(daemon);
+    raw_ok(raw, "hello", "{version: 1, isolated: true}");
+    return raw;
+}
+
 Raw *test_raw(const Daemon *daemon) {
     Raw *raw = test_raw_silent(daemon);
     raw_ok(raw, "hello", "{version: 1}");

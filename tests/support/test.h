@@ -61,6 +61,8 @@ void test_daemon_stop(Daemon *daemon);
 /* A raw client, closed as test_defer says: one that has said hello, and one that has not. */
 Raw *test_raw(const Daemon *daemon);
 Raw *test_raw_silent(const Daemon *daemon);
+/* One that has asked for a worker of its own. */
+Raw *test_raw_isolated(const Daemon *daemon);
 
 /* Fails the test. In a forked child it exits with 1 instead, so the checks below work there too. */
 #define test_fail(...) test_fail_at(__FILE__, __LINE__, __VA_ARGS__)
