@@ -12,7 +12,7 @@ enum {
     INLINE_SIZE_MAX = 1 << 20,
     /* Pinning costs more than copying, so slots grow with the transfers that use them. */
     SLOT_SIZE_MIN = 512 << 10,
-    SLOT_SIZE_MAX = 2 << 20,
+    SLOT_SIZE_MAX = 1 << 20,
     CHUNKS_WANTED = 8,
 };
 
@@ -104,7 +104,7 @@ static kiln_code staging_grow(kiln *k, size_t transfer_size) {
     Staging *staging = &k->staging;
     size_t slot_size = SLOT_SIZE_MIN;
     while (slot_size < SLOT_SIZE_MAX && slot_size * CHUNKS_WANTED < transfer_size)
-        slot_size *= 4;
+        slot_size *= 2;
     if (slot_size <= staging->slot_size)
         return KILN_OK;
     kiln_buffer buffer = 0;

@@ -44,12 +44,12 @@ TEST(large_transfers_work_with_a_small_pinned_quota_or_none_left) {
     kiln *k = test_connect();
     round_trip(k, 3 * MIB + 17);
     check_int(daemon_my_stat(*state, "usage.pinned_memory.used"), >, 0);
-    round_trip(k, 20 * MIB + 1); /* its larger slots are refused */
     kiln_buffer buffer;
     void *memory;
     while (kiln_alloc_host(k, MIB / 2, &buffer, &memory) == KILN_OK)
         continue;
     check_text(kiln_error(k), "pinned");
+    round_trip(k, 20 * MIB + 1); /* its larger slots are refused */
     round_trip(test_connect(), 3 * MIB + 17);
 }
 
