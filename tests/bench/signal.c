@@ -12,8 +12,10 @@ static const char USAGE[] =
     "A ROW is a length such as 1000 or 2^20, or `radar`. --quick tries fewer batch sizes.\n";
 
 static const char *const DEFAULT_ROWS[] = {
-    "2^8",  "2^9",  "2^10", "2^11", "2^12", "2^13", "2^14",   "2^15",  "2^16", "2^17",
-    "2^18", "2^19", "2^20", "2^21", "2^22", "1000", "100000", "65537", "radar"};
+    "2^4",  "2^6",    "2^8",    "2^9",   "2^10",  "2^11",   "2^12",   "2^13",    "2^14",
+    "2^15", "2^16",   "2^17",   "2^18",  "2^19",  "2^20",   "2^21",   "2^22",    "24",
+    "100",  "1000",   "3072",   "20000", "48000", "100000", "441000", "1000000", "3000000",
+    "999",  "101000", "130048", "131",   "254",   "4099",   "65537",  "radar"};
 
 enum { ROWS_MAX = 64, REPEATS = 9, TEMPLATES_MAX = 1 << 20, N_MAX = 1 << 22 };
 enum { RADAR_SAMPLES = 4096, RADAR_TEMPLATES = 16, RADAR_PULSES = 3000, RADAR_WARMUP = 10 };
@@ -105,9 +107,9 @@ static void row_run(Bench *bench, const char *name, Problem problem, Baseline ba
     double best = baseline.max.seconds;
     double bound = 8.0 * problem.length * problem.count / bench->bandwidth;
     printf("| %s | %u | %.4g (%s, %u) | %.4g | %.2fx | %.2fx | %.2fx | %.0f%% | %.4g | %.2fx |\n",
-           name, problem.count, best * each, baseline.max.callback ? "callback" : "kernels",
-           baseline.max.batch, max * each, best / max, best / copied, best / peaks,
-           100 * bound / max, dense * each, baseline.dense.seconds / dense);
+           name, problem.count, best * each, WAY_NAMES[baseline.max.way], baseline.max.batch,
+           max * each, best / max, best / copied, best / peaks, 100 * bound / max, dense * each,
+           baseline.dense.seconds / dense);
 }
 
 static void table_run(Bench *bench, const char *const *names, const Problem *problems, size_t count,

@@ -28,9 +28,13 @@ enum { FILL_BLOCKS = 4096, FILL_THREADS = 256 };
 #define DATA_BYTES (SEGMENT_BYTES + 2 * GIB + 16 * MIB)
 #define DENSE_BYTES (4 * GIB)
 
+/* The product as whole rows, as a load callback, or as the band of rows that are otherwise zero. */
+typedef enum { WAY_ROWS, WAY_CALLBACK, WAY_BAND, WAY_COUNT } Way;
+extern const char *const WAY_NAMES[WAY_COUNT];
+
 typedef struct {
     double seconds;
-    bool callback;
+    Way way;
     uint32_t batch;
 } Timing;
 

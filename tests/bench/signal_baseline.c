@@ -1,13 +1,16 @@
 /*
- * Two compositions, each at several batch sizes: product + cuFFT + reduce, and cuFFT with a load
- * callback + reduce. They are given every advantage: sizes are compile-time constants, and the
- * reduction yields only a power and an index, eight bytes a template, in pinned memory.
+ * Product + cuFFT + reduce, with the product formed in each Way, at several batch sizes. They are
+ * given every advantage: sizes are compile-time constants, zeros are written before the clock
+ * starts, and the reduction yields only a power and an index, eight bytes a template, in pinned
+ * memory.
  */
 #include <pthread.h>
 #include <stdio.h>
 
 #include "daemon/device/driver.h"
 #include "tests/bench/signal.h"
+
+const char *const WAY_NAMES[WAY_COUNT] = {"rows", "callback", "band"};
 
 static const char CALLBACK_SOURCE[] =
     "__device__ float2 product_at(void *templates, unsigned long long offset, void *segment,\n"
@@ -29,6 +32,18 @@ static const char KERNEL_SOURCE[] =
     "    for (unsigned i = 0; i < 4; i++)\n"
     "        if (first + i * 256 < samples)\n"
     "            z[first + i * 256] = value[i];\n"
+    "}\n"
+    "extern \"C\" __global__ void band(float2 *z, float2 *h, float2 *s, unsigned bins) {\n"
+    "    unsigned first = blockIdx.x * 1024 + threadIdx.x, at[4];\n"
+    "    float2 value[4];\n"
+    "    for (unsigned i = 0; i < 4; i++) {\n"
+    "        unsigned bin = min(first + i * 256, bins - 1);\n"
+    "        at[i] = bin / LENGTH * N + bin % LENGTH;\n"
+    "        float2 a = __ldg(h + bin), b = __ldg(s + bin % LENGTH);\n"
+    "        value[i] = make_float2(a.x * b.x + a.y * b.y, a.x * b.y - a.y * b.x);\n"
+    "    }\n"
+    "    for (unsigned i = 0; i < 4; i++)\n"
+    "        z[at[i]] = value[i];\n"
     "}\n"
     "constexpr unsigned PIECES = (N + 511) / 512;\n"
     "extern \"C\" __global__ void reduce(const float2 *z, unsigned long long *keys, unsigned rows) "
@@ -61,7 +76,7 @@ enum { QUICK_BATCHES = 3, REPEATS = 3, ROWS_MAX = 1 << 20 };
 
 typedef struct {
     Problem problem;
-    CUfunction product, reduce;
+    CUfunction product, band, reduce;
     void *fragment;
     size_t fragment_size;
     pthread_t compiler;
@@ -75,7 +90,7 @@ typedef struct {
 } Trial;
 
 static CUcontext context;
-static CUdeviceptr data, dense, work, keys;
+static CUdeviceptr data, dense, work, padded, keys;
 static void *segment;
 static uint64_t *host_keys;
 static Subject *subjects;
@@ -145,6 +160,7 @@ double baseline_open(kiln *k, uint64_t seed) {
     segment = (void *)data;
     dense = device_alloc(DENSE_BYTES);
     work = device_alloc(WORK_BYTES);
+    padded = device_alloc(BATCH_SAMPLES[0] * 8ULL);
     keys = device_alloc(ROWS_MAX * sizeof *host_keys);
     host_keys = aligned_alloc(4096, ROWS_MAX * sizeof *host_keys);
     REQUIRE(cu.cuMemHostRegister(host_keys, ROWS_MAX * sizeof *host_keys, 0));
@@ -170,6 +186,7 @@ static void *subject_compile(void *argument) {
     snprintf(source, sizeof source, "%s%s", CALLBACK_SOURCE, KERNEL_SOURCE);
     CUmodule module = module_build(k, source, (const char *[]){n, length, NULL});
     REQUIRE(cu.cuModuleGetFunction(&subject->product, module, "product"));
+    REQUIRE(cu.cuModuleGetFunction(&subject->band, module, "band"));
     REQUIRE(cu.cuModuleGetFunction(&subject->reduce, module, "reduce"));
     subject->fragment =
         code_build(k, CALLBACK_SOURCE, (const char *[]){n, length, "-dlto", "-rdc=true", NULL},
@@ -196,7 +213,9 @@ static bool trial_plan(Trial *trial) {
     size_t work_size = 0;
     REQUIRE(cu.cufftCreate(&trial->plan));
     REQUIRE(cu.cufftSetAutoAllocation(trial->plan, 0));
-    if (trial->timing.callback &&
+    if (trial->timing.way == WAY_BAND)
+        REQUIRE(cu.cuMemsetD32Async(padded, 0, 2 * (size_t)n * trial->timing.batch, NULL));
+    if (trial->timing.way == WAY_CALLBACK &&
         (!cu.cufftXtSetJITCallback ||
          cu.cufftXtSetJITCallback(trial->plan, "product_at", subject->fragment,
                                   subject->fragment_size, CUFFT_CB_LD_COMPLEX, &segment)))
@@ -212,18 +231,19 @@ static void trial_run(void *argument) {
     const Trial *trial = argument;
     Problem problem = trial->subject->problem;
     uint32_t batch = trial->timing.batch;
-    uint32_t samples = batch * problem.n;
+    Way way = trial->timing.way;
+    uint32_t samples = batch * (way == WAY_BAND ? problem.length : problem.n);
     if (!trial->dense)
         REQUIRE(cu.cuMemsetD32Async(keys, 0, 2 * (size_t)problem.count, NULL));
     for (uint64_t first = 0; first < problem.count; first += batch) {
         CUdeviceptr templates = data + SEGMENT_BYTES + first * problem.length * 8;
         CUdeviceptr z = dense + (trial->dense ? first * problem.n * 8 : 0);
         CUdeviceptr row_keys = keys + first * sizeof *host_keys;
-        if (!trial->timing.callback)
-            launch(trial->subject->product, (samples + 1023) / 1024,
-                   (void *[]){&z, &templates, &data, &samples});
-        REQUIRE(cu.cufftXtExec(trial->plan, (void *)(trial->timing.callback ? templates : z),
-                               (void *)z, CUFFT_INVERSE));
+        CUdeviceptr input = way == WAY_CALLBACK ? templates : way == WAY_BAND ? padded : z;
+        if (way != WAY_CALLBACK)
+            launch(way == WAY_BAND ? trial->subject->band : trial->subject->product,
+                   (samples + 1023) / 1024, (void *[]){&input, &templates, &data, &samples});
+        REQUIRE(cu.cufftXtExec(trial->plan, (void *)input, (void *)z, CUFFT_INVERSE));
         if (!trial->dense)
             launch(trial->subject->reduce, (batch * ((problem.n + 511) / 512) + 7) / 8,
                    (void *[]){&z, &row_keys, &batch});
@@ -240,8 +260,8 @@ static void trial_measure(Trial *trial, bool is_dense, Timing *best) {
     trial->timing.seconds = median_seconds(trial_run, trial, REPEATS);
     if (getenv("KILN_BENCH_VERBOSE"))
         fprintf(stderr, "n %u, %s, %s, batch %u: %.2f ps a sample\n", problem.n,
-                is_dense ? "complex" : "max", trial->timing.callback ? "callback" : "kernels",
-                trial->timing.batch, trial->timing.seconds * 1e12 / problem.n / problem.count);
+                is_dense ? "complex" : "max", WAY_NAMES[trial->timing.way], trial->timing.batch,
+                trial->timing.seconds * 1e12 / problem.n / problem.count);
     if (!best->batch || trial->timing.seconds < best->seconds)
         *best = trial->timing;
 }
@@ -260,8 +280,8 @@ Baseline baseline_measure(size_t number, bool quick) {
     uint32_t previous = 0;
     for (size_t i = 0; i < (quick ? QUICK_BATCHES : COUNT_OF(BATCH_SAMPLES)); i++) {
         uint32_t batch = batch_within(problem, BATCH_SAMPLES[i]);
-        for (int callback = 0; callback < 2 && batch != previous; callback++) {
-            Trial trial = {&subjects[number], {0, callback, batch}};
+        for (Way way = 0; way < WAY_COUNT && batch != previous; way++) {
+            Trial trial = {&subjects[number], {0, way, batch}};
             if (trial_plan(&trial)) {
                 trial_measure(&trial, true, &baseline.dense);
                 trial_measure(&trial, false, &baseline.max);
