@@ -15,7 +15,6 @@ enum {
     SLICE_CELLS = 1 << 22,
     LIST_RECORDS = 1 << 20, /* also the most rows in a slice */
     EAGER_RECORDS = 200,    /* come to the host in one copy with the totals */
-    WARP = 32,
 };
 #define SLICE_SAMPLES (2 * GIB) /* a count of them fits 32 bits */
 
@@ -34,25 +33,7 @@ typedef struct {
 
 static void run_close(Run *run) {
     scratch_release(&run->lists);
-    scratch_release(&run->engine.work);
-    program_release(run->engine.program, run->engine.stream);
-    callback_close(&run->engine.product, run->engine.stream);
-}
-
-static bool engine_open(Engine *engine, uint64_t pairs, Error *error) {
-    const Correlation *correlation = engine->correlation;
-    bool servable = fused_serves(correlation);
-    if (correlation->path == PATH_FUSED && !servable)
-        return fail(error, ERR_UNSUPPORTED,
-                    "path 'fused' needs a power of two from 2 to 2^22 as n, and no callbacks");
-    /* FFTW is faster than kernels on the CPU device, and needs no compile for each n. */
-    bool fused =
-        correlation->path == PATH_AUTO ? servable && !device.cpu : correlation->path == PATH_FUSED;
-    device_count(fused ? COUNTER_FUSED_CORRELATES : COUNTER_LIBRARY_CORRELATES);
-    if (fused)
-        return fused_open(engine, pairs, error);
-    library_open(engine);
-    return true;
+    engine_close(&run->engine);
 }
 
 static Span span_at(const Pairs *pairs, uint64_t first, uint64_t count) {
@@ -75,7 +56,7 @@ static bool rows_queue(Run *run, uint64_t first_row, uint64_t rows, Error *error
     for (uint64_t first = first_row * per_row; first < end; first += run->job.span.count) {
         run->job.span = span_at(&run->job.pairs, first, min_u64(end - first, UINT32_MAX));
         if ((first && !asker_check(engine->correlation, error)) ||
-            !engine->run(engine, &run->job, error))
+            !engine_run(engine, &run->job, error))
             return false;
     }
     return true;

@@ -22,6 +22,10 @@ static inline bool output_has_records(OutputKind output) {
     return output == OUTPUT_MAX || output == OUTPUT_PEAKS;
 }
 
+static inline bool output_is_dense(OutputKind output) {
+    return !output_has_records(output) && output != OUTPUT_NONE;
+}
+
 /* The rows of the output, and the pairs that fill each. */
 static inline uint64_t pairs_rows(const Pairs *pairs) {
     return (uint64_t)pairs->templates.count *

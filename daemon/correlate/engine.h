@@ -1,29 +1,66 @@
-/* The two ways to compute pairs and hand their samples to a Sink. */
+/* The ways to compute pairs and hand their samples to a Sink. */
 #pragma once
 
 #include "daemon/correlate/correlate.h"
 #include "daemon/runtime/scratch.h"
 
+enum { STAGES_MAX = 8 };
+
+/* What one block of the mixed-radix kernels transforms: `columns` of `length` points. */
+typedef struct {
+    uint32_t length, stages, columns;
+    uint32_t pitch;           /* from one column to the next in shared memory */
+    uint32_t threads, blocks; /* that share a multiprocessor */
+    uint8_t radices[STAGES_MAX];
+} Tile;
+
+/* The cuFFT path's products, if they have rows of their own in `work`. */
+typedef struct {
+    bool apart;
+    uint64_t rows;
+    uint64_t cleared; /* rows that are zero past the stored bins */
+} Products;
+
 typedef struct Engine Engine;
 
 struct Engine {
-    /* Queues the first pairs of the job's span, and cuts the span down to those. */
+    /*
+     * Queues the job's span, of at most `span_max` pairs, and may cut it down first. A span for
+     * which there is no memory must have had no effect.
+     */
     bool (*run)(Engine *engine, Job *job, Error *error);
     uint64_t span_max;
     uint32_t cells_per_pair; /* that it fills for `max` */
     const Correlation *correlation;
     Stream *stream;
-    /* The fused path's. */
     Program *program;
     Scratch work;
-    uint64_t chains;
-    /* The cuFFT path's: its own load callback, if it uses one. */
-    Callback product;
-    char product_name[32];
+    union {
+        uint64_t chains;   /* fused.c's */
+        Tile tiles[2];     /* mixed.c's; the second is empty if one pass does */
+        Products products; /* library.c's */
+    };
 };
 
-/* Each completes an engine that has its `correlation` and `stream`. */
-bool fused_open(Engine *engine, uint64_t pairs, Error *error);
-void library_open(Engine *engine);
+/* Completes an engine that has its `correlation` and `stream`, for so many pairs. Close it either
+ * way. */
+bool engine_open(Engine *engine, uint64_t pairs, Error *error);
+/* Queues the first pairs of the job's span, fewer if memory is short, and cuts the span down to
+ * those. */
+bool engine_run(Engine *engine, Job *job, Error *error);
+void engine_close(Engine *engine);
 
+/* Pairs that take a millisecond or two, after which other clients get a turn. */
+uint64_t launch_pairs(uint32_t n);
+/* A power of two of them, whose rows take a small share of the device's memory. */
+uint64_t batch_pairs(uint32_t n);
+
+/* engine_open picks one of these. */
+bool fused_open(Engine *engine, uint64_t pairs, Error *error);
+bool mixed_open(Engine *engine, Error *error);
+void library_open(Engine *engine, uint64_t pairs);
+
+/* Whether they have a kernel for this length; if so the second fills `tiles`. Neither runs
+ * callbacks. */
 bool fused_serves(const Correlation *correlation);
+bool mixed_plan(Engine *engine);

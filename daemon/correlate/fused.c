@@ -1,17 +1,11 @@
-/* The fused path: which kernel serves each power of two, and how it is launched. */
-#include <stdio.h>
-
+/* The fused path for powers of two: which kernel serves each, and how it is launched. */
 #include "daemon/correlate/engine.h"
 #include "daemon/correlate/sizes.h"
 #include "daemon/correlate/sources.h"
 
 enum {
-    LAUNCH_SAMPLES = 1 << 28, /* a millisecond or two, after which other clients get a turn */
-    CPU_LAUNCH_SAMPLES = 1 << 22,
-    LAUNCH_PAIRS = 1 << 24,
     RESIDENT_THREADS = 512, /* on a multiprocessor, at 128 registers each */
     LARGEST_BLOCK_LOG = 9,
-    WARP = 32,
 };
 
 /*
@@ -58,8 +52,7 @@ static bool layout_fits(Layout layout, uint32_t n) {
 static Layout layout_for(const Correlation *correlation) {
     uint32_t n = correlation->pairs.n;
     const Layout *choices = LAYOUTS[__builtin_ctz(n)];
-    bool dense = !output_has_records(correlation->output) && correlation->output != OUTPUT_NONE;
-    Layout layout = choices[dense && choices[1].points];
+    Layout layout = choices[output_is_dense(correlation->output) && choices[1].points];
     if (!layout_fits(layout, n) && layout.threads == LARGEST_BLOCK_LOG) {
         layout.threads--;
         layout.folds += !layout.n1;
@@ -70,7 +63,7 @@ static Layout layout_for(const Correlation *correlation) {
 bool fused_serves(const Correlation *correlation) {
     uint32_t n = correlation->pairs.n;
     return n > 1 && !(n & (n - 1)) && (size_t)__builtin_ctz(n) < COUNT_OF(LAYOUTS) &&
-           !correlation->load && !correlation->store && layout_fits(layout_for(correlation), n);
+           layout_fits(layout_for(correlation), n);
 }
 
 static uint64_t layout_resident(Layout layout) {
@@ -78,7 +71,6 @@ static uint64_t layout_resident(Layout layout) {
 }
 
 static bool fused_run(Engine *engine, Job *job, Error *error) {
-    job->span.count = (u32)min_u64(job->span.count, engine->span_max);
     uint32_t n = job->pairs.n;
     Layout layout = layout_for(engine->correlation);
     ProgramLaunch launch = {.kernel = "fused",
@@ -100,37 +92,31 @@ static bool fused_run(Engine *engine, Job *job, Error *error) {
 }
 
 static bool fused_compile(Engine *engine, uint32_t n, Layout layout, Error *error) {
-    const struct {
-        const char *name;
-        int value;
-    } macros[] = {{"LOG_N", __builtin_ctz(n)},     {"LOG_POINTS", layout.points},
-                  {"LOG_THREADS", layout.threads}, {"LOG_FOLDS", layout.folds},
-                  {"LOG_N1", layout.n1},           {"BLOCKS", RESIDENT_THREADS >> layout.threads}};
-    char texts[COUNT_OF(macros)][32];
-    const char *options[COUNT_OF(macros) + 2] = {"-w"};
-    for (size_t i = 0; i < COUNT_OF(macros); i++) {
-        snprintf(texts[i], sizeof texts[i], "-D%s=%d", macros[i].name, macros[i].value);
-        options[i + 1] = texts[i];
-    }
-    const uint32_t key[] = {n, layout.threads, layout.n1};
-    return program_acquire((Str){(const char *)key, sizeof key},
-                           layout.n1 ? two_pass_source : one_pass_source, options, engine->stream,
-                           &engine->program, error);
+    const Macro macros[] = {{"LOG_N", (uint64_t)__builtin_ctz(n)},
+                            {"LOG_POINTS", layout.points},
+                            {"LOG_THREADS", layout.threads},
+                            {"LOG_FOLDS", layout.folds},
+                            {"LOG_N1", layout.n1},
+                            {"BLOCKS", RESIDENT_THREADS >> layout.threads}};
+    return program_acquire(layout.n1 ? two_pass_source : one_pass_source, macros, COUNT_OF(macros),
+                           engine->stream, &engine->program, error);
 }
 
 bool fused_open(Engine *engine, uint64_t pairs, Error *error) {
     uint32_t n = engine->correlation->pairs.n;
     Layout layout = layout_for(engine->correlation);
     engine->run = fused_run;
-    engine->span_max =
-        min_u64((device.cpu ? CPU_LAUNCH_SAMPLES : LAUNCH_SAMPLES) / n, LAUNCH_PAIRS);
+    engine->span_max = launch_pairs(n);
     engine->cells_per_pair = (uint32_t)items_within(n >> layout.points, WARP);
     if (!fused_compile(engine, n, layout, error))
         return false;
     if (!layout.n1)
         return true;
-    /* As many chains as give every resident block a task. More would push them out of the cache. */
+    /* As many chains as give every resident block a task. They must stay in the cache. */
     uint64_t chains = items_within(layout_resident(layout) * layout_tile(layout), n);
+    /* One more shortens the waits, unless dense rows pass through the cache as well. */
+    chains += !output_is_dense(engine->correlation->output) &&
+              (chains + 1) * n * COMPLEX_SIZE <= (uint64_t)device.l2_size / 2;
     engine->chains = min_u64(chains, pairs);
     uint64_t size = engine->chains * n * COMPLEX_SIZE + (chains + 1) * sizeof(u32[CHAIN_WORDS]);
     return scratch_acquire(&engine->work, size, engine->stream, error);

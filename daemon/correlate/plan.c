@@ -36,14 +36,9 @@ Side shape_side(const Shape *shape, bool output) {
 }
 
 bool shape_is_smooth(const Shape *shape) {
-    for (uint32_t i = 0; i < shape->rank; i++) {
-        uint32_t rest = shape->lengths[i];
-        for (uint32_t factor = 2; factor <= 127; factor++)
-            while (rest % factor == 0)
-                rest /= factor;
-        if (rest > 1)
+    for (uint32_t i = 0; i < shape->rank; i++)
+        if (!is_smooth(shape->lengths[i], 127))
             return false;
-    }
     return true;
 }
 

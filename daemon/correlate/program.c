@@ -1,5 +1,8 @@
 #include "daemon/correlate/program.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "daemon/correlate/kernels/job.h"
 #include "daemon/correlate/sizes.h"
 #include "daemon/correlate/sources.h"
@@ -31,12 +34,23 @@ bool program_add(Str key, Artifact *artifact, Stream *stream, Program **program,
     return true;
 }
 
-bool program_acquire(Str key, const char *source, const char *const *options, Stream *stream,
+bool program_acquire(const char *source, const Macro *macros, size_t count, Stream *stream,
                      Program **program, Error *error) {
-    *program = program_take(key, stream);
+    uint64_t values[MACROS_MAX + 1] = {(uintptr_t)source};
+    for (size_t i = 0; i < count; i++)
+        values[i + 1] = macros[i].value;
+    Str key = {(const char *)values, sizeof values};
+    if ((*program = program_take(key, stream)))
+        return true;
+    char texts[MACROS_MAX][48];
+    const char *options[MACROS_MAX + 2] = {"-w"};
+    for (size_t i = 0; i < count; i++) {
+        snprintf(texts[i], sizeof texts[i], "-D%s=%" PRIu64, macros[i].name, macros[i].value);
+        options[i + 1] = texts[i];
+    }
     Artifact *artifact = NULL;
-    return *program || (artifact_compile(str_from(source), options, true, &artifact, error) &&
-                        program_add(key, artifact, stream, program, error));
+    return artifact_compile(str_from(source), options, true, &artifact, error) &&
+           program_add(key, artifact, stream, program, error);
 }
 
 void program_release(Program *program, Stream *stream) {
@@ -57,8 +71,7 @@ bool program_launch(const Program *program, ProgramLaunch launch, Stream *stream
 }
 
 bool helpers_acquire(Stream *stream, Program **program, Error *error) {
-    static const char *const options[] = {"-w", NULL};
-    return program_acquire(str_from("helpers"), helpers_source, options, stream, program, error);
+    return program_acquire(helpers_source, NULL, 0, stream, program, error);
 }
 
 bool helper_launch(const char *kernel, uint64_t threads, const void *job, Stream *stream,

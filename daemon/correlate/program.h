@@ -12,8 +12,17 @@ typedef struct {
 Program *program_take(Str key, Stream *stream);
 /* Takes over the artifact. A program with globals serves one user at a time and is not reset. */
 bool program_add(Str key, Artifact *artifact, Stream *stream, Program **program, Error *error);
-/* Either of the above for one of kiln's own sources; `options` ends with NULL. */
-bool program_acquire(Str key, const char *source, const char *const *options, Stream *stream,
+
+typedef struct {
+    const char *name;
+    uint64_t value;
+} Macro;
+
+enum { MACROS_MAX = 10 };
+
+/* Either of the above for one of kiln's own sources, which always takes the same macros in order.
+ */
+bool program_acquire(const char *source, const Macro *macros, size_t count, Stream *stream,
                      Program **program, Error *error);
 /* As warm_put. Accepts NULL. */
 void program_release(Program *program, Stream *stream);

@@ -11,6 +11,7 @@ enum {
     PEAKS_MAX = 3000000, /* they fit one reply */
     BANDS_MAX = 4096,
     COMPLEX_SIZE = 8,
+    WARP = 32,
 };
 
 static inline uint64_t divide_up(uint64_t value, uint64_t step) {
@@ -30,4 +31,12 @@ static inline uint64_t power_of_two_below(uint64_t value) {
 /* How many items of this size fit the budget; always at least one. */
 static inline uint64_t items_within(uint64_t budget, uint64_t size) {
     return max_u64(budget / max_u64(size, 1), 1);
+}
+
+/* Whether `value`, which is not zero, has no prime factor above `most`. */
+static inline bool is_smooth(uint32_t value, uint32_t most) {
+    for (uint32_t factor = 2; factor <= most; factor++)
+        while (value % factor == 0)
+            value /= factor;
+    return value == 1;
 }

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -185,3 +186,32 @@ def test_gw150914_peaks_and_chi_squared(gpu, gw150914):
     sums = gpu.band_sums(*spectra, peaks[abs(peaks["z"]) > 10], column["band_edges"], **pairs)
     chi_squared = (16 * (abs(sums) ** 2).sum(axis=1) - abs(sums.sum(axis=1)) ** 2) / 30
     assert chi_squared.tolist() == pytest.approx(column["reduced_chi_squared"], abs=1e-3)
+
+
+def smooth_length(rng, most):
+    """Two small primes beside a wide one always have a kernel."""
+    n = int(np.prod(rng.choice([2, 3, 5], 2)) * rng.choice([1, 1, 1, 1, 1, 1, 43, 59, 71, 113]))
+    goal = most ** rng.uniform(0.3, 1)
+    while n * (prime := int(rng.choice([2, 2, 2, 3, 3, 5, 5, 7, 11, 13, 17, 23, 29]))) <= goal:
+        n *= prime
+    return n
+
+
+def test_fused_kernels_for_random_lengths(daemon, rng):
+    def check(n, seed):
+        rng = np.random.default_rng(seed)
+        bins = int(rng.integers(n // 2, n + 1))
+        bank, data = noise(rng, 3, bins), noise(rng, 1, bins)
+        z = reference(bank, data, n)[:, 0]
+        with kiln.connect(daemon.socket) as gpu:
+            rows = gpu.correlate(bank, data, n=n, path="fused", output="complex").read()
+            peaks = gpu.correlate(bank, data, n=n, path="fused")
+        assert_close(rows.reshape(z.shape), z)
+        assert_close(abs(peaks["z"]), abs(z).max(axis=1))
+        assert_close(peaks["z"], z[peaks["template"], peaks["index"]])
+
+    count, most = (48, 1 << 22) if daemon.on_gpu else (2, 1 << 16)
+    lengths = [smooth_length(rng, most) for _ in range(count)]
+    print(lengths)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, lengths, rng.integers(1 << 32, size=count)))

@@ -4,7 +4,8 @@
 
 static void *length_warm(void *argument) {
     kiln *k = NULL;
-    kiln_correlate_options options = {sizeof options, .n = 1U << (uintptr_t)argument};
+    kiln_correlate_options options = {sizeof options, .n = (uint32_t)(uintptr_t)argument,
+                                      .path = KILN_PATH_FUSED};
     kiln_peaks *peaks = NULL;
     if (!kiln_connect(&k, NULL) && !kiln_alloc(k, 8, &options.templates.buffer)) {
         options.templates.count = 1;
@@ -19,10 +20,12 @@ static void *length_warm(void *argument) {
 /* On a GPU every fused kernel is needed, so they are compiled side by side. */
 static int setup(void **state) {
     *state = test_daemon();
-    pthread_t threads[22];
+    pthread_t threads[LOG_MAX + COUNT_OF(MIXED_LENGTHS)];
     size_t count = test_on_gpu() ? COUNT_OF(threads) : 0;
-    for (uintptr_t i = 0; i < count; i++)
-        check_int(pthread_create(&threads[i], NULL, length_warm, (void *)(i + 1)), ==, 0);
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t n = i < LOG_MAX ? 2U << i : MIXED_LENGTHS[i - LOG_MAX];
+        check_int(pthread_create(&threads[i], NULL, length_warm, (void *)n), ==, 0);
+    }
     for (size_t i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
     return 0;

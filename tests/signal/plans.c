@@ -1,4 +1,6 @@
 /* The cuFFT path over many lengths, and the memory that its plans hold. */
+#include <stdio.h>
+
 #include "tests/signal/search.h"
 
 TEST(test_cufft_lengths) {
@@ -12,8 +14,22 @@ TEST(test_cufft_lengths) {
         search_check_length(k, ODD[i], KILN_PATH_AUTO);
 }
 
-static uint64_t memory_free(kiln *k) {
-    return map_u64(map_get(test_call(k, "stats", "{}"), "self"), "memory_free");
+/* A GPU's free memory also moves with other processes, so nvidia-smi is asked about the worker. */
+static int64_t memory_used(kiln *k) {
+    Value self = map_get(test_call(k, "stats", "{}"), "self");
+    if (!test_on_gpu())
+        return (int64_t)(kiln_device_info(k)->memory - map_u64(self, "memory_free"));
+    const char *query = "nvidia-smi --query-compute-apps=pid,used_memory --format=csv,noheader";
+    FILE *lines = popen(query, "re"); // NOLINT(cert-env33-c): the command is a constant
+    int64_t used = 0;
+    for (char line[256], *rest; lines && fgets(line, sizeof line, lines);)
+        if (strtoull(line, &rest, 10) == map_u64(self, "worker"))
+            used = strtoll(rest + 1, NULL, 10) * (int64_t)MIB;
+    if (lines)
+        pclose(lines);
+    if (!used)
+        test_skip("nvidia-smi does not list the worker's memory");
+    return used;
 }
 
 static void lengths_run(Search *search, uint32_t from, uint32_t to) {
@@ -21,22 +37,22 @@ static void lengths_run(Search *search, uint32_t from, uint32_t to) {
         check_int(search_records(search, KILN_OUTPUT_MAX, 0, 0)->count, ==, 1);
 }
 
-/* Each length needs a plan of its own, which takes a GPU a twentieth of a second. */
+/* Each length needs a plan of its own, which takes a GPU a tenth of a second or more. */
 TEST(test_many_lengths_level_off) {
     uint32_t lengths = test_is_full() || !test_on_gpu() ? 2000 : 600;
-    test_time_limit(600);
+    test_time_limit(900);
     Daemon *daemon = test_daemon();
     kiln *k = test_connect();
     Search search = search_new(k, 100, 1, 1, 100, KILN_PATH_CUFFT);
     lengths_run(&search, 100, 100 + lengths / 2);
-    uint64_t halfway = memory_free(k);
+    int64_t halfway = memory_used(k);
     lengths_run(&search, 100 + lengths / 2, 100 + lengths);
     check_int(daemon_my_stat(daemon, "counters.plan_builds"), ==, lengths);
     /* A plan is charged a quarter of a MiB and more, and at most 256 unused ones stay. */
     wait_until(daemon_my_stat(daemon, "usage.device_memory.used") < 128 * MIB);
-    /* A GPU's free memory also moves with other processes, so only the long run looks at it. */
-    if (lengths == 2000)
-        wait_until(memory_free(k) + 64 * MIB > halfway);
+    wait_until(memory_used(k) < halfway + (int64_t)(64 * MIB));
+    printf("in use: %.0f MiB after %u lengths, %.0f MiB after %u\n", (double)halfway / MIB,
+           lengths / 2, (double)memory_used(k) / MIB, lengths);
 }
 
 TEST(test_after_out_of_memory) {
@@ -54,17 +70,22 @@ TEST(test_after_out_of_memory) {
 }
 
 /* As one batch these rows would take more than the quota. */
-TEST(test_batches_shrink_to_fit) {
-    test_daemon(.flags = WORDS("--quota-device-memory", "24MiB"));
-    Search search = search_new(test_connect(), 3000, 32, 32, 100, KILN_PATH_CUFFT);
+static void batches_shrink_check(uint32_t n, uint32_t rows, kiln_path path) {
+    Search search = search_new(test_connect(), n, rows, rows, 100, path);
     const kiln_peaks *peaks = search_records(&search, KILN_OUTPUT_MAX, 0, 0);
-    check_int(peaks->count, ==, 1024);
-    for (size_t pair = 0; pair < peaks->count; pair += 93) {
+    check_int(peaks->count, ==, rows * rows);
+    for (size_t pair = 0; pair < peaks->count; pair += 3 * rows - 3) {
         Wide *z = search_product(&search, pair);
-        reference_fft(z, 3000, 1, 1);
+        reference_fft(z, n, 1, 1);
         kiln_peak peak = peaks->records[pair];
         check_close(&(Wide){CMPLX(peak.re, peak.im)}, &z[peak.index], 1, 1e-5, search.what);
     }
+}
+
+TEST(test_batches_shrink_to_fit) {
+    test_daemon(.flags = WORDS("--quota-device-memory", "24MiB"));
+    batches_shrink_check(3000, 32, KILN_PATH_CUFFT);
+    batches_shrink_check(30375, 12, KILN_PATH_FUSED);
 }
 
 int main(void) {

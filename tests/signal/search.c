@@ -3,10 +3,12 @@
 #include <math.h>
 
 const Route *routes(void) {
-    static const Route cpu[] = {
-        {1000, KILN_PATH_CUFFT}, {2048, KILN_PATH_FUSED}, {65536, KILN_PATH_FUSED}, {0}};
+    static const Route cpu[] = {{1000, KILN_PATH_CUFFT},  {1001, KILN_PATH_FUSED},
+                                {2048, KILN_PATH_FUSED},  {30375, KILN_PATH_FUSED},
+                                {65536, KILN_PATH_FUSED}, {0}};
     static const Route gpu[] = {{1000, KILN_PATH_CUFFT},   {65536, KILN_PATH_CUFFT},
-                                {256, KILN_PATH_FUSED},    {2048, KILN_PATH_FUSED},
+                                {256, KILN_PATH_FUSED},    {1001, KILN_PATH_FUSED},
+                                {2048, KILN_PATH_FUSED},   {30375, KILN_PATH_FUSED},
                                 {32768, KILN_PATH_FUSED},  {65536, KILN_PATH_FUSED},
                                 {262144, KILN_PATH_FUSED}, {0}};
     return test_on_gpu() ? gpu : cpu;
@@ -161,13 +163,13 @@ static Complex *search_list_samples(Search search, const Complex *rows) {
     Complex *z = test_memory(search_pairs(&search) * n * sizeof *z);
     Search whole = search;
     search.options.max_peaks = 3000000;
-    for (uint32_t from = 0; from < n; from += n / 2) {
+    for (uint32_t from = 0, count = n / 2; from < n; from += count, count = n - from) {
         search.options.start = KILN_INDEX(from);
-        search.options.stop = KILN_INDEX(from + n / 2);
+        search.options.stop = KILN_INDEX(from + count);
         const kiln_peaks *all = search_records(&search, KILN_OUTPUT_PEAKS, -1, 0);
-        check_int(all->count, ==, search_pairs(&search) * n / 2);
+        check_int(all->count, ==, search_pairs(&search) * count);
         for (size_t i = 0; i < all->count; i++)
-            z[i / (n / 2) * n + all->records[i].index] =
+            z[i / count * n + all->records[i].index] =
                 CMPLXF(all->records[i].re, all->records[i].im);
     }
     for (size_t pair = 0; pair < search_pairs(&whole); pair++) {
@@ -181,7 +183,7 @@ static Complex *search_list_samples(Search search, const Complex *rows) {
 
 void search_check(const Search *search) {
     const Complex *z = search_check_complex(search);
-    if (search->options.path == KILN_PATH_FUSED && search->options.n >= 1 << 16)
+    if (search->options.path == KILN_PATH_FUSED && search->options.n > 1 << 12)
         z = search_list_samples(*search, z);
     double threshold = 1.3 * sqrt(search->options.templates.length);
     search_check_records(search, z, KILN_OUTPUT_MAX, 0, 0);

@@ -101,7 +101,7 @@ SIGNAL_TEST(test_search_ends_with_its_client) {
     uint64_t buffer = map_u64(raw_ok(raw, "alloc", "{size: 64}"), "buffer");
     uint64_t served = daemon_my_stat(*state, "counters.library_correlates");
     assert_true(raw_request(raw, "correlate",
-                            "{n: 1000, output: max, max_peaks: 1,"
+                            "{n: 1000, output: max, max_peaks: 1, path: cufft,"
                             " templates: {buffer: %lu, count: 1000000, length: 8, stride: 0},"
                             " segments: {buffer: %lu, count: 1000000, length: 8, stride: 0}}",
                             buffer, buffer));

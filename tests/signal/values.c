@@ -7,9 +7,17 @@ SIGNAL_TEST(test_fused_lengths) {
     kiln *k = test_connect();
     bool all = test_on_gpu() || test_is_full();
     test_time_limit(all ? 900 : 120);
-    for (unsigned log = 1; log <= 22; log++)
+    for (unsigned log = 1; log <= LOG_MAX; log++)
         if (all || log == 3 || log == 11 || log == 15 || log == 16)
             search_check_length(k, 1U << log, KILN_PATH_FUSED);
+}
+
+SIGNAL_TEST(test_mixed_lengths) {
+    kiln *k = test_connect();
+    bool all = test_on_gpu() || test_is_full();
+    test_time_limit(all ? 900 : 120);
+    for (size_t i = 0; i < (all ? COUNT_OF(MIXED_LENGTHS) : 3); i++)
+        search_check_length(k, MIXED_LENGTHS[i], KILN_PATH_FUSED);
 }
 
 /* Pairs that follow each other through one intermediate, in both orientations, must not mix. */
@@ -34,11 +42,13 @@ SIGNAL_TEST(test_long_chains) {
     }
 }
 
-/* Large batches go to cuFFT with the product as a callback, and packed rows straight to `out`. */
-SIGNAL_TEST(test_large_batches) {
-    kiln *k = test_connect();
-    uint32_t n = test_on_gpu() ? 100000 : 10000;
-    Search search = search_new(k, n, 23, 23, n / 2 + 1, KILN_PATH_AUTO);
+/* More pairs than a batch. On the cuFFT path, packed rows go straight to `out`. */
+static void large_batches_check(kiln *k, uint32_t n, kiln_path path) {
+    Search search = search_new(k, n, 23, 23, n / 2 + 1, path);
+    uint32_t kmax[23];
+    for (size_t i = 0; i < COUNT_OF(kmax); i++)
+        kmax[i] = n / 2 + 1 - (uint32_t)i * 100; /* a later row must lose an earlier one's bins */
+    search.options.kmax = (kiln_indices){kmax, COUNT_OF(kmax)};
     search.options.kmin = KILN_INDEX(77);
     search.options.scale = KILN_SCALE(-3);
     const kiln_peaks *peaks = search_records(&search, KILN_OUTPUT_MAX, 0, 0);
@@ -57,6 +67,12 @@ SIGNAL_TEST(test_large_batches) {
         kiln_peak peak = peaks->records[pairs[i]];
         check_close(&(Wide){CMPLX(peak.re, peak.im)}, &expected[peak.index], 1, 1e-5, search.what);
     }
+}
+
+SIGNAL_TEST(test_large_batches) {
+    kiln *k = test_connect();
+    large_batches_check(k, test_on_gpu() ? 100000 : 10000, KILN_PATH_CUFFT);
+    large_batches_check(k, test_on_gpu() ? 98304 : 30375, KILN_PATH_FUSED);
 }
 
 enum { ROWS = 3, PAIRS = ROWS * ROWS };

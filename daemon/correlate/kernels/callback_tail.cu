@@ -1,7 +1,19 @@
 /* Calls the client's KILN_FUNCTION on samples of type KILN_SAMPLE, with its own pointer and
  * offsets. */
 
-#define KILN_FIELD(name) __ldg(&((const KilnBlock *)block)->name)
+/* Unlike __ldg, this lets the compiler load a field once for all of a thread's samples. */
+static __device__ __forceinline__ unsigned long long
+kiln_constant(const unsigned long long *field) {
+#ifdef __CUDA_ARCH__
+    unsigned long long value;
+    asm("ld.global.nc.u64 %0, [%1];" : "=l"(value) : "l"(field));
+    return value;
+#else
+    return *field;
+#endif
+}
+
+#define KILN_FIELD(name) kiln_constant(&((const KilnBlock *)block)->name)
 
 #ifdef KILN_IS_STORE
 __device__ void kiln_store(void *, unsigned long long offset, KILN_SAMPLE sample, void *block,

@@ -9,10 +9,10 @@ struct Piece {
 
 INLINE Piece piece_of(u32 lanes) {
     u32 thread = blockIdx.x * HELPER_THREADS + threadIdx.x;
-    return {thread / lanes, thread % lanes};
+    return {thread >> __popc(lanes - 1), thread & (lanes - 1)};
 }
 
-/* The SINK_POINTS of a row of `work` that this thread takes, `lanes` apart. */
+/* The POINTS of the first `length` in a row of `work` that this thread takes, `lanes` apart. */
 struct Stretch {
     Pair pair;
     bool live;
@@ -20,54 +20,30 @@ struct Stretch {
     float2 *work;
 };
 
-INLINE Stretch stretch_of(const Job &job) {
+template <int POINTS> INLINE Stretch stretch_of(const Job &job, u32 length) {
     Piece piece = piece_of(job.lanes);
-    u32 number = piece.number / job.sink.cells_per_pair,
-        cell = piece.number % job.sink.cells_per_pair;
-    u32 first = cell * job.lanes * SINK_POINTS + piece.lane;
+    u32 pieces = ((length - 1) / POINTS >> __popc(job.lanes - 1)) + 1;
+    u32 number = piece.number / pieces, cell = piece.number % pieces;
+    u32 first = cell * job.lanes * POINTS + piece.lane;
     bool live = number < job.span.count;
     return {pair_at(job, live ? number : 0), live, cell, first,
             job.work + (u64)number * job.pairs.n + first};
 }
 
 HELPER product_rows(const Job job) {
-    Stretch stretch = stretch_of(job);
+    Stretch stretch = stretch_of<PRODUCT_POINTS>(job, job.bins);
     if (!stretch.live)
         return;
-    Range band = pair_band(job.pairs, stretch.pair);
-    const float2 *h = pair_template(job.pairs, stretch.pair),
-                 *s = pair_segment(job.pairs, stretch.pair);
-    float scale = pair_scale(job.pairs, stretch.pair);
-    float2 product[SINK_POINTS];
+    float2 product[PRODUCT_POINTS];
+    product_gather(product, job.pairs, stretch.pair, stretch.first, job.lanes);
 #pragma unroll
-    for (u32 i = 0; i < SINK_POINTS; i++) {
-        u32 k = stretch.first + i * job.lanes;
-        float2 a = make_float2(0, 0), b = a;
-        if (k >= band.from && k < band.to) {
-            a = __ldcs(h + k);
-            b = __ldg(s + k);
-        }
-        product[i] = scaled(conjugate_times(a, b), scale);
-    }
-#pragma unroll
-    for (u32 i = 0; i < SINK_POINTS; i++)
-        if (stretch.first + i * job.lanes < job.pairs.n)
+    for (u32 i = 0; i < PRODUCT_POINTS; i++)
+        if (stretch.first + i * job.lanes < job.bins)
             stretch.work[i * job.lanes] = product[i];
 }
 
-HELPER list_recipes(const Job job) {
-    u32 number = piece_of(1).number;
-    if (number >= job.span.count)
-        return;
-    Pair pair = pair_at(job, number);
-    Range band = pair_band(job.pairs, pair);
-    ((Recipe *)job.work)[number] = {pair_template(job.pairs, pair), pair_segment(job.pairs, pair),
-                                    band.from, band.to - min(band.from, band.to),
-                                    pair_scale(job.pairs, pair)};
-}
-
 HELPER sink_rows(const Job job) {
-    Stretch stretch = stretch_of(job);
+    Stretch stretch = stretch_of<SINK_POINTS>(job, job.pairs.n);
     float2 z[SINK_POINTS];
 #pragma unroll
     for (u32 i = 0; i < SINK_POINTS; i++) {
@@ -184,9 +160,9 @@ INLINE float2 band_share(const Pairs &pairs, Pair pair, u32 j, Range band) {
         sincospif((float)(phase > n / 2 ? (int)(phase - n) : (int)phase) * (2.0f / n), &w.y, &w.x);
         float2 term = times(w, conjugate_times(__ldg(h + k), __ldg(s + k)));
         /* Kahan's summation: a band may hold millions of terms that all point one way. */
-        term = make_float2(term.x - lost.x, term.y - lost.y);
-        float2 grown = make_float2(sum.x + term.x, sum.y + term.y);
-        lost = make_float2(grown.x - sum.x - term.x, grown.y - sum.y - term.y);
+        term = minus(term, lost);
+        float2 grown = plus(sum, term);
+        lost = minus(minus(grown, sum), term);
         sum = grown;
         phase += advance;
         phase -= phase >= n ? n : 0;

@@ -25,8 +25,10 @@ enum {
     POWER_INFINITE = 0x7f800000, /* a power is the bits of float32 |z|², which order as it does */
     RECORD_VOID = 0x7fffffff,    /* in `index`: the record is to be dropped */
     HELPER_THREADS = 256,
-    SINK_POINTS = 16, /* samples that a thread of `sink_rows` takes */
-    CHAIN_WORDS = 32, /* the fused path's counters lie a cache line apart */
+    PRODUCT_POINTS = 4,    /* samples that a thread of `product_rows` takes */
+    SINK_POINTS = 16,      /* and one of `sink_rows` */
+    NARROW_RADIX_MAX = 31, /* a larger prime does not fit one thread's registers */
+    CHAIN_WORDS = 32,      /* the fused path's counters lie a cache line apart */
 };
 
 /* One value, or one per row. A float travels as its bits. */
@@ -101,16 +103,9 @@ typedef struct {
     DEVICE_POINTER(float2) work; /* the cuFFT path's rows, or the fused path's intermediate */
     DEVICE_POINTER(u32) counters;
     u32 chains;
+    u32 bins;  /* how much of each row of `work` the product is written to */
     u32 lanes; /* threads that share one piece of a helper's work: a power of two */
 } Job;
-
-/* All that a load callback needs to form one pair's product. The band is `bins` long. */
-typedef struct __attribute__((aligned(16))) {
-    DEVICE_POINTER(const float2) h;
-    DEVICE_POINTER(const float2) s;
-    u32 from, bins;
-    float scale;
-} Recipe;
 
 typedef struct {
     Pairs pairs;

@@ -1,48 +1,5 @@
 /* From a pair's number to its spectra, band and window. */
 
-#define INLINE static __device__ __forceinline__
-
-constexpr u32 WARP = 32, ALL_LANES = 0xffffffff;
-
-/* cuda_fp16.h would slow every compile for a GPU. */
-#ifdef __CUDA_ARCH__
-INLINE u32 pack_halves(float2 z) {
-    unsigned short re, im;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(re) : "f"(z.x));
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(im) : "f"(z.y));
-    return re | (u32)im << 16;
-}
-#else
-#include <cuda_fp16.h>
-
-INLINE u32 pack_halves(float2 z) {
-    return __half_as_ushort(__float2half_rn(z.x)) | (u32)__half_as_ushort(__float2half_rn(z.y))
-                                                        << 16;
-}
-#endif
-
-/* Keeps the compiler from working an address out anew for each guarded access near it. */
-template <typename T> INLINE T *settled(T *pointer) {
-#ifdef __CUDA_ARCH__
-    asm("" : "+l"(pointer));
-    __builtin_assume(__isGlobal(pointer));
-#endif
-    return pointer;
-}
-
-INLINE float2 times(float2 a, float2 b) {
-    return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
-}
-
-/* conj(h) · s */
-INLINE float2 conjugate_times(float2 h, float2 s) {
-    return make_float2(h.x * s.x + h.y * s.y, h.x * s.y - h.y * s.x);
-}
-
-INLINE float2 scaled(float2 z, float scale) {
-    return make_float2(z.x * scale, z.y * scale);
-}
-
 struct Pair {
     u32 t, s;
     u64 row;
@@ -108,4 +65,47 @@ template <int POINTS> INLINE Mask mask_below(u32 first, u32 step, u32 end) {
 
 template <int POINTS> INLINE Mask mask_within(u32 first, u32 step, Range range) {
     return mask_below<POINTS>(first, step, range.to) & ~mask_below<POINTS>(first, step, range.from);
+}
+
+/*
+ * A thread's bins lie at offsets from these. Templates are loaded as first to be evicted, or they
+ * would push an intermediate out of the L2 cache; so is a LONG segment, which cannot stay there.
+ */
+struct Factors {
+    const float2 *h, *s;
+};
+
+INLINE Factors factors_at(const Pairs &pairs, Pair pair, u32 first) {
+    return {settled(pair_template(pairs, pair) + first),
+            settled(pair_segment(pairs, pair) + first)};
+}
+
+template <bool LONG = false> INLINE float2 product_at(Factors factors, u32 k, bool counts) {
+    float2 h = make_float2(0, 0), s = h;
+    if (counts) {
+        h = __ldcs(factors.h + k);
+        s = LONG ? __ldcs(factors.s + k) : __ldg(factors.s + k);
+    }
+    return conjugate_times(h, s);
+}
+
+template <int LIVE, int POINTS> INLINE void scale_first(float2 (&v)[POINTS], float scale) {
+    if (scale != 1) {
+#pragma unroll
+        for (int i = 0; i < LIVE; i++)
+            v[i] = scaled(v[i], scale);
+    }
+}
+
+/* v[i] = the pair's scaled product at bin first + i · step. */
+template <int POINTS>
+INLINE void product_gather(float2 (&v)[POINTS], const Pairs &pairs, Pair pair, u32 first,
+                           u32 step) {
+    Range band = pair_band(pairs, pair);
+    Factors factors = factors_at(pairs, pair, first);
+    u32 bins = band.to - min(band.from, band.to);
+#pragma unroll
+    for (int i = 0; i < POINTS; i++)
+        v[i] = product_at(factors, i * step, first - band.from + i * step < bins);
+    scale_first<POINTS>(v, pair_scale(pairs, pair));
 }

@@ -36,6 +36,16 @@ INLINE u32 lanes_max(u32 value, u32 lanes) {
 }
 
 /* Leaves the louder of the two in the cell, whatever the order in which offers come. */
+#if __CUDA_ARCH__ >= 900
+INLINE void cell_offer(Cell *cell, u64 key, float2 z) {
+    for (Cell seen = {}; seen.key < key;) {
+        u64 expected = seen.key;
+        seen = atomicCAS(cell, seen, Cell{key, z.x, z.y});
+        if (seen.key == expected)
+            return;
+    }
+}
+#else
 INLINE void cell_offer(Cell *cell, u64 key, float2 z) {
     volatile Cell *shared = cell;
     for (u64 seen = shared->key; seen < key; seen = shared->key) {
@@ -48,6 +58,7 @@ INLINE void cell_offer(Cell *cell, u64 key, float2 z) {
         }
     }
 }
+#endif
 
 INLINE void list_add(const Sink &sink, const Record &record, u32 power) {
     if (power < sink.list_level || record.index < sink.list_from || record.index >= sink.list_to)
@@ -79,8 +90,12 @@ INLINE void peak_add(const Job &job, const Samples &samples, u32 index, float2 z
     }
 }
 
+INLINE constexpr int group_of(int points, int most = 8) {
+    return points % most ? group_of(points, most - 1) : most;
+}
+
 template <int POINTS> struct Powers {
-    static constexpr int GROUP = POINTS < 8 ? POINTS : 8, GROUPS = POINTS / GROUP;
+    static constexpr int GROUP = group_of(POINTS), GROUPS = POINTS / GROUP;
     u32 of_group[GROUPS], largest;
 };
 

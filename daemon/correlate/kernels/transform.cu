@@ -8,18 +8,6 @@
 
 constexpr int N = 1 << LOG_N, FOLDS = 1 << LOG_FOLDS, LENGTH = N / FOLDS;
 constexpr int POINTS = 1 << LOG_POINTS, THREADS = 1 << LOG_THREADS;
-constexpr float PI = 3.14159265358979323846f;
-
-/* exp(iπ · turn) for turn in [0, 1), to 4e-7. */
-INLINE float2 unit(float turn) {
-    float2 w;
-#ifdef __CUDA_ARCH__
-    __sincosf(turn * PI, &w.y, &w.x);
-#else
-    sincosf(turn * PI, &w.y, &w.x);
-#endif
-    return w;
-}
 
 /* exp(iπ · step / 32) for step in [0, 16]. */
 INLINE float2 unit_step(int step) {
@@ -28,10 +16,6 @@ INLINE float2 unit_step(int step) {
         0.831469612f, 0.773010453f, 0.707106781f, 0.634393284f, 0.555570233f, 0.471396737f,
         0.382683432f, 0.290284677f, 0.195090322f, 0.098017140f, 0.0f};
     return make_float2(COSINES[step], COSINES[16 - step]);
-}
-
-INLINE float2 times_i(float2 z) {
-    return make_float2(-z.y, z.x);
 }
 
 INLINE float twice_minus(float a, float b) {
@@ -45,8 +29,8 @@ INLINE float twice_minus(float a, float b) {
 /* a ± w · b, where w is known to be 1 if `plain`. */
 INLINE void butterfly(float2 a, float2 b, float2 w, bool plain, float2 &sum, float2 &difference) {
     if (plain) {
-        sum = make_float2(a.x + b.x, a.y + b.y);
-        difference = make_float2(a.x - b.x, a.y - b.y);
+        sum = plus(a, b);
+        difference = minus(a, b);
     } else {
         sum = make_float2(a.x + w.x * b.x - w.y * b.y, a.y + w.x * b.y + w.y * b.x);
         difference = make_float2(twice_minus(a.x, sum.x), twice_minus(a.y, sum.y));
@@ -90,8 +74,6 @@ struct Seat {
     u32 place;
     int base;
 };
-
-extern __shared__ __align__(16) float2 exchange[];
 
 /* Leaves a gap after every POINTS, which keeps both sides of an exchange free of bank conflicts. */
 INLINE constexpr int spaced(u32 point) {
@@ -156,29 +138,13 @@ INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shif
 }
 
 constexpr int BIN_STEP = LENGTH / POINTS, ONE_SIDED = POINTS / 2 + 1;
-
-/*
- * A thread's bins lie at i · BIN_STEP from these. Templates are loaded as first to be evicted, or
- * they would push the intermediate out of the L2 cache; so is a segment too long to stay there.
- */
-struct Factors {
-    const float2 *h, *s;
-};
-
-INLINE float2 product_at(Factors factors, u32 k, bool counts) {
-    float2 h = make_float2(0, 0), s = h;
-    if (counts) {
-        h = __ldcs(factors.h + k);
-        s = LOG_N < 22 ? __ldg(factors.s + k) : __ldcs(factors.s + k);
-    }
-    return conjugate_times(h, s);
-}
+constexpr bool LONG_SEGMENT = LOG_N >= 22;
 
 template <int FROM, int TO>
 INLINE void product_load(float2 (&v)[POINTS], Factors factors, Mask band) {
 #pragma unroll
     for (int i = FROM; i < TO; i++)
-        v[i] = product_at(factors, i * BIN_STEP, band >> i & 1);
+        v[i] = product_at<LONG_SEGMENT>(factors, i * BIN_STEP, band >> i & 1);
 }
 
 /* Adds the bins past LENGTH onto those below, as the samples fold + j · FOLDS see them. */
@@ -191,19 +157,15 @@ INLINE void product_fold(float2 (&v)[POINTS], Factors factors, u32 first, Range 
         sincospif(2.0f * (part * fold) / FOLDS, &w.y, &w.x);
 #pragma unroll
         for (int i = 0; i < POINTS; i++) {
-            float2 term =
-                times(w, product_at(factors, part * LENGTH + i * BIN_STEP, band >> i & 1));
-            v[i] = make_float2(v[i].x + term.x, v[i].y + term.y);
+            float2 term = times(
+                w, product_at<LONG_SEGMENT>(factors, part * LENGTH + i * BIN_STEP, band >> i & 1));
+            v[i] = plus(v[i], term);
         }
     }
 }
 
 template <int LIVE> INLINE void scale_and_dft(float2 (&v)[POINTS], float scale, float shift) {
-    if (scale != 1) {
-#pragma unroll
-        for (int i = 0; i < LIVE; i++)
-            v[i] = scaled(v[i], scale);
-    }
+    scale_first<LIVE>(v, scale);
     dft<POINTS, (FOLDS > 1), LIVE>(v, shift);
 }
 
@@ -213,8 +175,7 @@ template <int LIVE> INLINE void scale_and_dft(float2 (&v)[POINTS], float scale, 
  */
 INLINE void first_stage(float2 (&v)[POINTS], const Pairs &pairs, Pair pair, u32 first, u32 fold) {
     Range range = pair_band(pairs, pair);
-    Factors factors = {settled(pair_template(pairs, pair) + first),
-                       settled(pair_segment(pairs, pair) + first)};
+    Factors factors = factors_at(pairs, pair, first);
     float scale = pair_scale(pairs, pair);
     bool one_sided = FOLDS == 1 && range.to <= ONE_SIDED * BIN_STEP;
     if (one_sided && range.from <= BIN_STEP && range.to >= N / 2) {

@@ -85,15 +85,23 @@ INLINE void tile_visit(const Task &task, u32 first, Visit visit) {
     }
 }
 
+/* Starts to bring in the tile, once the step before has put all of it there. */
+INLINE void tile_fetch(const Task &task) {
+    if (threadIdx.x == 0)
+        while (counter_read(task.swaps) < task.step * TILES) {
+        }
+    __syncthreads();
+    float2 *staged = exchange + 2 * threadIdx.x;
+    tile_visit<2 * THREADS>(task, 2 * threadIdx.x, [&](int i, float2 *from) {
+        fetch_two(staged + i * 2 * THREADS, from);
+    });
+}
+
 /*
  * The tile comes in through shared memory before the registers go out, because the L2 cache is slow
  * to write a line that it is still fetching.
  */
 INLINE void tile_swap(float2 (&v)[POINTS], const Task &task) {
-    float2 *staged = exchange + 2 * threadIdx.x;
-    tile_visit<2 * THREADS>(task, 2 * threadIdx.x, [&](int i, float2 *from) {
-        fetch_two(staged + i * 2 * THREADS, from);
-    });
     fetch_wait();
     __syncthreads();
     tile_visit<THREADS>(task, threadIdx.x, [&](int i, float2 *to) { __stcg(to, v[i]); });
@@ -141,9 +149,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fused(const Job jo
             return;
         float2 v[POINTS];
         pass_one(v, job, task);
-        while (leads && counter_read(task.swaps) < task.step * TILES) {
-        }
-        __syncthreads();
+        tile_fetch(task);
+        /* Drawn here, the next ticket arrives while the tile does. */
         u32 ticket = leads ? atomicAdd(job.counters, 1u) : 0;
         tile_swap(v, task);
         __syncthreads();
