@@ -10,7 +10,7 @@
 #define HELLO_FIELDS(F) \
     F(version, U32, REQUIRED) F(name, STR, OPTIONAL) F(device, U32, OPTIONAL) \
     F(isolated, BOOL, OPTIONAL) F(resume, STR, OPTIONAL) F(linger, BOOL, OPTIONAL) \
-    F(stats, BOOL, OPTIONAL)
+    F(stats, BOOL, OPTIONAL) F(coredump, BOOL, OPTIONAL)
 #define NO_FIELDS(F)
 
 #define COMPILE_FIELDS(F) \

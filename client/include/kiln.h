@@ -79,6 +79,7 @@ typedef struct kiln_options {
     bool stats_only; /* open no session: kiln_hello holds {version, stats}, and calls fail */
     bool (*interrupt)(void *context); /* as kiln_set_interrupt */
     void *interrupt_context;
+    bool coredump; /* isolated, and a fault leaves a GPU core dump in the operator's folder */
 } kiln_options;
 
 typedef struct kiln_device {

@@ -80,6 +80,8 @@ static void hello_pack(const kiln *k, Pack *pack) {
         pack_u64(pack, "device", k->options.device);
     if (k->options.isolated)
         pack_bool(pack, "isolated", true);
+    if (k->options.coredump)
+        pack_bool(pack, "coredump", true);
     if (k->token)
         pack_text(pack, "resume", k->token);
     pack_finish(pack);

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <linux/landlock.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -25,7 +26,8 @@ enum {
     FS_REFER = 1 << 13,
     FS_TRUNCATE = 1 << 14,
     FS_IOCTL_DEV = 1 << 15,
-    NET_BIND_AND_CONNECT_TCP = 3,
+    NET_BIND_TCP = 1,
+    NET_CONNECT_TCP = 2,
     SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS = 3,
 };
 
@@ -53,7 +55,7 @@ static Ruleset ruleset_for(long abi) {
     return (Ruleset){
         .fs = FS_ABI_1 | (abi >= 2 ? FS_REFER : 0) | (abi >= 3 ? FS_TRUNCATE : 0) |
               (abi >= 5 ? FS_IOCTL_DEV : 0),
-        .net = abi >= 4 ? NET_BIND_AND_CONNECT_TCP : 0,
+        .net = abi >= 4 ? NET_BIND_TCP | NET_CONNECT_TCP : 0,
         .scoped = abi >= 6 ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0,
     };
 }
@@ -82,6 +84,8 @@ static bool landlock_enter(const Confinement *confinement, const char *const *al
     if (abi < 1)
         return true;
     Ruleset handled = ruleset_for(abi);
+    if (confinement->dumps)
+        handled.net &= NET_CONNECT_TCP;
     CLEANUP(fd_close)
     int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (ruleset < 0)
@@ -125,10 +129,37 @@ typedef struct {
 #define SOCKET_TYPE_IS(type) \
     { 1, SCMP_CMP_MASKED_EQ, 0xf, type }
 
-static int filter_fill(scmp_filter_ctx filter) {
+#define HAS_FLAG(index, flag) \
+    { index, SCMP_CMP_MASKED_EQ, flag, flag }
+
+static int denials_add(scmp_filter_ctx filter, const Denial *denials, size_t count) {
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < count; i++)
+        result = seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), denials[i].call, 1,
+                                        &denials[i].when);
+    return result;
+}
+
+/* The driver's debugger would listen on every address. It is told that it does. */
+static int network_deny(scmp_filter_ctx filter, bool dumps) {
+    const Denial usual = {SCMP_SYS(socket), IS_NOT(0, AF_UNIX)};
+    const Denial dumping[] = {
+        {SCMP_SYS(socket), {0, SCMP_CMP_GT, AF_INET, 0}},
+        {SCMP_SYS(socket), {2, SCMP_CMP_GT, IPPROTO_TCP, 0}},
+        /* These connect as they send. */
+        {SCMP_SYS(sendto), HAS_FLAG(3, MSG_FASTOPEN)},
+        {SCMP_SYS(sendmsg), HAS_FLAG(2, MSG_FASTOPEN)},
+        {SCMP_SYS(sendmmsg), HAS_FLAG(3, MSG_FASTOPEN)},
+    };
+    if (!dumps)
+        return denials_add(filter, &usual, 1);
+    int result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), SCMP_SYS(listen), 0);
+    return result ? result : denials_add(filter, dumping, COUNT_OF(dumping));
+}
+
+static int filter_fill(scmp_filter_ctx filter, bool dumps) {
     scmp_datum_t self = (scmp_datum_t)getpid();
     const Denial denials[] = {
-        {SCMP_SYS(socket), IS_NOT(0, AF_UNIX)},
         {SCMP_SYS(socketpair), IS_NOT(0, AF_UNIX)},
         /* A datagram socket sends to any path without connecting; a raw Unix socket is one. */
         {SCMP_SYS(socket), SOCKET_TYPE_IS(SOCK_DGRAM)},
@@ -149,9 +180,10 @@ static int filter_fill(scmp_filter_ctx filter) {
     };
     /* The driver looks for an MPS server as it starts, and goes on if there is no such socket. */
     int result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOENT), SCMP_SYS(connect), 0);
-    for (size_t i = 0; result == 0 && i < COUNT_OF(denials); i++)
-        result = seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), denials[i].call, 1,
-                                        &denials[i].when);
+    if (result == 0)
+        result = network_deny(filter, dumps);
+    if (result == 0)
+        result = denials_add(filter, denials, COUNT_OF(denials));
     for (size_t i = 0; result == 0 && i < COUNT_OF(denied_calls); i++) {
         int call = seccomp_syscall_resolve_name(denied_calls[i]);
         if (call >= 0)
@@ -160,11 +192,11 @@ static int filter_fill(scmp_filter_ctx filter) {
     return result;
 }
 
-static bool filter_install(Error *error) {
+static bool filter_install(bool dumps, Error *error) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     if (!filter)
         return fail_memory(error);
-    int result = filter_fill(filter);
+    int result = filter_fill(filter, dumps);
     if (result == 0)
         result = seccomp_load(filter);
     seccomp_release(filter);
@@ -180,7 +212,7 @@ bool confine_self(const Confinement *confinement, Error *error) {
         prctl(PR_SET_DUMPABLE, SANITIZED, 0, 0, 0) < 0)
         return fail_errno(error, "give up privileges");
     return landlock_enter(confinement, SANITIZED ? for_sanitizers : NULL, error) &&
-           filter_install(error);
+           filter_install(confinement->dumps, error);
 }
 
 bool confine_thread(const Confinement *confinement, Error *error) {

@@ -7,6 +7,8 @@ typedef struct {
     /* NULL-terminated lists. Paths that do not exist are passed over. */
     const char *const *readable; /* may be read and executed */
     const char *const *writable;
+    /* For a core dump the driver must bind a TCP socket. It can then neither listen nor connect. */
+    bool dumps;
 } Confinement;
 
 bool confine_has_landlock(void);

@@ -29,7 +29,7 @@
 #define DRIVER_OPTIONAL(X) \
     X(cuFuncLoad) \
     X(cuLaunchKernelEx) X(cuOccupancyMaxPotentialBlockSize) \
-    X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuOccupancyMaxActiveClusters) \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
     X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolTrimTo) X(cuMemPoolGetAttribute) \
     X(cuMemPoolSetAttribute) X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) \
     X(cuMemAllocManaged) X(cuMemFree) X(cuMemAdvise) X(cuMemPrefetchAsync) \
@@ -37,7 +37,7 @@
     X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphAddKernelNode) X(cuGraphInstantiateWithFlags) \
     X(cuGraphExecKernelNodeSetParams) X(cuGraphExecDestroy) X(cuGraphLaunch) \
     X(cuDeviceGetGraphMemAttribute) X(cuDeviceSetGraphMemAttribute) \
-    X(cuCoredumpGetAttribute) X(cuCoredumpSetAttribute)
+    X(cuCoredumpGetAttribute) X(cuCoredumpSetAttribute) X(cuDevicePrimaryCtxSetFlags)
 
 #define FFT_REQUIRED(X) \
     X(cufftCreate) X(cufftDestroy) X(cufftSetAutoAllocation) X(cufftMakePlanMany64) \

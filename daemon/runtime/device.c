@@ -150,9 +150,17 @@ bool device_pin(void *memory, size_t size, Error *error) {
     return device_require(address == (uintptr_t)memory, "unified addresses for host memory", error);
 }
 
-bool device_open(bool cpu, int ordinal, Board *board, int *count, Error *error) {
+static bool device_allow_dumps(Error *error) {
+    return device_require(cu.cuDevicePrimaryCtxSetFlags, "core dumps", error) &&
+           device_check(cu.cuDevicePrimaryCtxSetFlags(device.handle, CU_CTX_COREDUMP_ENABLE),
+                        "allow core dumps", error);
+}
+
+bool device_open(bool cpu, int ordinal, const char *dump_file, Board *board, int *count,
+                 Error *error) {
     device.cpu = cpu;
     device.board = board;
+    device.dump_file = dump_file;
     if (!device_check(cu.cuInit(0), "start the driver", error) ||
         !device_check(cu.cuDeviceGetCount(count), "count the devices", error))
         return false;
@@ -160,6 +168,7 @@ bool device_open(bool cpu, int ordinal, Board *board, int *count, Error *error) 
         return fail(error, ERR_NO_DEVICE, "there is no GPU %d; the driver sees %d", ordinal,
                     *count);
     if (!device_check(cu.cuDeviceGet(&device.handle, ordinal), "open the device", error) ||
+        (dump_file && !device_allow_dumps(error)) ||
         !device_check(cu.cuDevicePrimaryCtxRetain(&device.context, device.handle),
                       "create a context", error))
         return false;

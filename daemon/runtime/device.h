@@ -16,12 +16,14 @@ typedef struct {
     int shared_default, shared_max; /* for one block, without and with opting in */
     int priority_most_urgent;
     Board *board;
+    const char *dump_file; /* where a fault leaves a core dump, or NULL */
 } Device;
 
 /* Constant once device_open has returned. */
 extern Device device;
 
-bool device_open(bool cpu, int ordinal, Board *board, int *count, Error *error);
+bool device_open(bool cpu, int ordinal, const char *dump_file, Board *board, int *count,
+                 Error *error);
 /* Each thread calls it once before it uses the driver. */
 void device_attach_thread(void);
 
@@ -40,3 +42,8 @@ bool device_require(bool present, const char *feature, Error *error);
 bool device_pin(void *memory, size_t size, Error *error);
 
 void device_count(Counter counter);
+
+/* Whether a core dump has begun. Work may then seem to finish before the fault is reported. */
+static inline bool device_is_dumping(void) {
+    return device.dump_file && access(device.dump_file, F_OK) == 0;
+}

@@ -151,7 +151,7 @@ bool fence_passed(Fence fence) {
 
 bool fence_wait(Fence fence, Error *error) {
     uint64_t next_query = QUERY_INTERVAL_NS;
-    for (Wait wait = {0}; !fence_passed(fence);) {
+    for (Wait wait = {0}; !fence_passed(fence) || (fence.stream && device_is_dumping());) {
         stream_flush();
         if (!wait_pause(&wait, "earlier work", error))
             return false;
@@ -272,8 +272,10 @@ bool streams_idle(void) {
 
 void streams_check(void) {
     Error error;
+    bool dumping = device_is_dumping();
     for (uint32_t i = 0, count = board_lane_count(device.board); i < count; i++)
-        if (lane_is_busy(streams[i].lane) && !device_check_query(streams[i].handle, &error))
+        if ((dumping || lane_is_busy(streams[i].lane)) &&
+            !device_check_query(streams[i].handle, &error))
             return;
 }
 

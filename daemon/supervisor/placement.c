@@ -72,6 +72,13 @@ static Role session_role(const Session *session) {
     return session->faults >= SUSPICIONS_MAX && fits ? ROLE_QUARANTINE : ROLE_SHARED;
 }
 
+static bool dumps_check(Error *error) {
+    if (!kilnd.config.coredump_dir)
+        return fail(error, ERR_DENIED, "core dumps are off: the operator has set no coredump_dir");
+    return !kilnd.config.device.cpu ||
+           fail(error, ERR_UNSUPPORTED, "the CPU device does not offer core dumps");
+}
+
 static Outcome session_place(Session *session, Error *error) {
     uint64_t waited = daemon_now() - session->since;
     if (kilnd.draining) {
@@ -84,14 +91,14 @@ static Outcome session_place(Session *session, Error *error) {
     }
     if (!kilnd.started)
         return NOT_YET;
-    if (!session_choose_device(session, error))
+    if ((session->dumps && !dumps_check(error)) || !session_choose_device(session, error))
         return REFUSED;
     if (!session->is_charged &&
         !(session->is_charged = user_charge(session->user, RESOURCE_CONNECTIONS, 1, error)))
         return waited < QUOTA_GRACE_MS ? NOT_YET : REFUSED;
     Role role = session_role(session);
     Worker *worker = role == ROLE_SHARED ? shared_worker(session->user, session->device) : NULL;
-    if (!worker && !pool_take_spare(session->device, session->user, role, &worker, error))
+    if (!worker && !pool_take_spare(session, role, &worker, error))
         return error->code == ERR_QUOTA &&
                        (user_frees_worker(session->user) || waited < QUOTA_GRACE_MS)
                    ? NOT_YET

@@ -43,7 +43,7 @@ static void device_replenish(unsigned index) {
     Worker *worker = NULL;
     Error error = {0};
     for (; spares < wanted && !kilnd.draining && daemon_now() >= device->next_spare; spares++)
-        if (!worker_spawn(index, &worker, &error))
+        if (!worker_spawn(index, false, &worker, &error))
             device_failed(index, &error);
 }
 
@@ -128,15 +128,17 @@ static void worker_assign(Worker *worker, User *user, Role role) {
     pollers_allot();
 }
 
-bool pool_take_spare(unsigned device, User *user, Role role, Worker **taken, Error *error) {
+bool pool_take_spare(const Session *session, Role role, Worker **taken, Error *error) {
+    unsigned device = session->device;
+    User *user = session->user;
     Worker *chosen = NULL;
     list_for_each(Worker, worker, &workers, link)
         if (worker->device == device && worker->role == ROLE_SPARE && !worker->leaving &&
-            (!chosen || (worker->ready && !chosen->ready)))
+            !session->dumps && (!chosen || (worker->ready && !chosen->ready)))
             chosen = worker;
     if (!user_charge(user, RESOURCE_WORKERS, 1, error))
         return false;
-    if (!chosen && !worker_spawn(device, &chosen, error)) {
+    if (!chosen && !worker_spawn(device, session->dumps, &chosen, error)) {
         user_refund(user, RESOURCE_WORKERS, 1);
         return false;
     }

@@ -22,5 +22,5 @@ void pool_worker_idle(Worker *worker);
 void pool_worker_gone(Worker *worker);
 
 /* For placement.c: makes a spare, or a new worker, the user's. */
-bool pool_take_spare(unsigned device, User *user, Role role, Worker **worker, Error *error);
+bool pool_take_spare(const Session *session, Role role, Worker **worker, Error *error);
 unsigned pool_count_clients(unsigned device);

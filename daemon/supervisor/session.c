@@ -77,7 +77,8 @@ static Session *session_new(const Peer *peer, const HelloRequest *hello, Error *
     }
     *session = (Session){.id = ++last_id,
                          .user = peer->user,
-                         .isolated = hello->isolated,
+                         .isolated = hello->isolated || hello->coredump,
+                         .dumps = hello->coredump,
                          .has_device = hello->has.device,
                          .device = hello->device,
                          .state_fd = -1};

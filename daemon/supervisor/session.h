@@ -35,7 +35,7 @@ typedef struct {
     pid_t pid;
     char name[64];
     char token[TOKEN_SIZE + 1];
-    bool isolated, lingers, has_device, is_charged;
+    bool isolated, dumps, lingers, has_device, is_charged;
     unsigned device;
 
     Peer *peer, *claimant;

@@ -50,7 +50,7 @@ bool workers_open(Error *error) {
     return !warm_sources.failed || fail_memory(error);
 }
 
-static int setup_create(unsigned device, Error *error) {
+static int setup_create(unsigned device, bool dumps, Error *error) {
     const Config *config = &kilnd.config;
     CLEANUP(pack_free) Pack setup = {0};
     pack_map(&setup, NULL);
@@ -61,7 +61,7 @@ static int setup_create(unsigned device, Error *error) {
              config->device.count && !config->device.cpu ? config->device.ordinals[device]
                                                          : device);
     pack_u64(&setup, "warm_memory", config->warm_memory);
-    if (config->coredump_dir)
+    if (dumps)
         pack_text(&setup, "coredump_dir", config->coredump_dir);
     pack_encoded(&setup, "sources", pack_bytes(&warm_sources));
     pack_array(&setup, "ffts");
@@ -207,14 +207,14 @@ static void worker_exited(uv_process_t *process, int64_t status, int signal) {
     worker_close(worker);
 }
 
-static bool worker_prepare(Worker *worker, int fds[CHILD_FDS_MAX], Error *error) {
+static bool worker_prepare(Worker *worker, bool dumps, int fds[CHILD_FDS_MAX], Error *error) {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return fail_errno(error, "create a worker's channel");
     worker->channel = pair[0];
     fds[0] = pair[1];
     if ((fds[1] = memfile_create("kiln-board", sizeof(Board), error)) < 0 ||
-        (fds[2] = setup_create(worker->device, error)) < 0)
+        (fds[2] = setup_create(worker->device, dumps, error)) < 0)
         return false;
     void *board = mmap(NULL, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, fds[1], 0);
     if (board == MAP_FAILED)
@@ -224,7 +224,7 @@ static bool worker_prepare(Worker *worker, int fds[CHILD_FDS_MAX], Error *error)
            fail(error, ERR_INTERNAL, "cannot watch a worker's channel");
 }
 
-bool worker_spawn(unsigned device, Worker **spawned, Error *error) {
+bool worker_spawn(unsigned device, bool dumps, Worker **spawned, Error *error) {
     Worker *worker = calloc(1, sizeof *worker);
     if (!worker)
         return fail_memory(error);
@@ -236,7 +236,7 @@ bool worker_spawn(unsigned device, Worker **spawned, Error *error) {
     list_init(&worker->outbox);
     holds_init(&worker->slabs, false);
     int fds[CHILD_FDS_MAX] = {-1, -1, -1};
-    bool prepared = worker_prepare(worker, fds, error);
+    bool prepared = worker_prepare(worker, dumps, fds, error);
     bool started = prepared && child_spawn(&worker->process, (const char *[]){"kiln-worker", NULL},
                                            fds, COUNT_OF(fds), worker_exited, error);
     for (size_t i = 0; i < COUNT_OF(fds); i++)

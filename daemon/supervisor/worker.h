@@ -56,7 +56,8 @@ extern List workers;
 
 /* Reads what every worker is told at its start, such as the sources to warm. */
 bool workers_open(Error *error);
-bool worker_spawn(unsigned device, Worker **worker, Error *error);
+/* Only one that `dumps` learns of coredump_dir and writes GPU core dumps. */
+bool worker_spawn(unsigned device, bool dumps, Worker **worker, Error *error);
 /* Never blocks. `fd` (-1 for none) stays the caller's. */
 void worker_send(Worker *worker, const Packet *packet, int fd);
 void worker_answer(Worker *worker, uint32_t call, Packet *answer, int fd);

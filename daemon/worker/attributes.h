@@ -52,3 +52,17 @@ typedef struct {
 
 enum { ATTRIBUTE_OBJECT_COUNT = 7 };
 extern const AttributeObject attribute_objects[ATTRIBUTE_OBJECT_COUNT];
+
+/* As device_check, for the call that reads or sets one. */
+bool attribute_read_check(CUresult result, Error *error);
+bool attribute_set_check(CUresult result, Error *error);
+
+/* coredump.c */
+bool coredump_get(const Subject *subject, const Attribute *attribute, AttributeValue *value,
+                  Error *error);
+bool coredump_set(const Subject *subject, const Attribute *attribute, AttributeValue *value,
+                  Error *error);
+/* The first gives device_open its `dump_file`, or NULL if it fails; the second follows device_open.
+ */
+const char *coredump_prepare(const char *folder, Error *error);
+bool coredump_enable(Error *error);

@@ -1,17 +1,13 @@
 /* For each kind of object: its attributes, and the driver calls that read and set them. */
 #include "daemon/worker/attributes.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/random.h>
-
 #define OFFERED(entry, feature) device_require(cu.entry, feature, error)
 
-static bool read_check(CUresult result, Error *error) {
+bool attribute_read_check(CUresult result, Error *error) {
     return device_check(result, "read it", error);
 }
 
-static bool set_check(CUresult result, Error *error) {
+bool attribute_set_check(CUresult result, Error *error) {
     if (result == CUDA_ERROR_NOT_PERMITTED)
         return fail(error, ERR_BAD_ARGUMENT, "the driver does not permit changing it now");
     return device_check(result, "set it to that value", error);
@@ -24,8 +20,8 @@ static const Attribute device_attributes[] = {
 static bool device_get(const Subject *subject, const Attribute *attribute, AttributeValue *value,
                        Error *error) {
     (void)subject;
-    return read_check(cu.cuDeviceGetAttribute(&value->integer, attribute->key, device.handle),
-                      error);
+    return attribute_read_check(
+        cu.cuDeviceGetAttribute(&value->integer, attribute->key, device.handle), error);
 }
 
 #define FUNCTION(name, NAME, access) \
@@ -51,7 +47,7 @@ static const Attribute function_attributes[] = {
 
 static bool function_get(const Subject *subject, const Attribute *attribute, AttributeValue *value,
                          Error *error) {
-    return read_check(
+    return attribute_read_check(
         cu.cuFuncGetAttribute(&value->integer, attribute->key, subject->kernel->function), error);
 }
 
@@ -61,8 +57,8 @@ static bool function_set(const Subject *subject, const Attribute *attribute, Att
     /* A later launch that needs more must opt in again. */
     if (attribute->key == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
         atomic_store(&kernel->shared_raised, false);
-    return set_check(cu.cuFuncSetAttribute(kernel->function, attribute->key, value->integer),
-                     error);
+    return attribute_set_check(
+        cu.cuFuncSetAttribute(kernel->function, attribute->key, value->integer), error);
 }
 
 #define POINTER(name, NAME, type, access) \
@@ -121,14 +117,16 @@ static bool pointer_get(const Subject *subject, const Attribute *attribute, Attr
         return true;
     default:
         return OFFERED(cuPointerGetAttribute, "pointer attributes") &&
-               read_check(cu.cuPointerGetAttribute(value, attribute->key, subject->address), error);
+               attribute_read_check(
+                   cu.cuPointerGetAttribute(value, attribute->key, subject->address), error);
     }
 }
 
 static bool pointer_set(const Subject *subject, const Attribute *attribute, AttributeValue *value,
                         Error *error) {
     return OFFERED(cuPointerSetAttribute, "pointer attributes") &&
-           set_check(cu.cuPointerSetAttribute(value, attribute->key, subject->address), error);
+           attribute_set_check(cu.cuPointerSetAttribute(value, attribute->key, subject->address),
+                               error);
 }
 
 #define POOL(name, NAME, type, access) \
@@ -152,13 +150,15 @@ static bool pool_select(Client *client, Subject *subject, Error *error) {
 static bool pool_get(const Subject *subject, const Attribute *attribute, AttributeValue *value,
                      Error *error) {
     return OFFERED(cuMemPoolGetAttribute, "pool attributes") &&
-           read_check(cu.cuMemPoolGetAttribute(subject->pool, attribute->key, value), error);
+           attribute_read_check(cu.cuMemPoolGetAttribute(subject->pool, attribute->key, value),
+                                error);
 }
 
 static bool pool_set(const Subject *subject, const Attribute *attribute, AttributeValue *value,
                      Error *error) {
     return OFFERED(cuMemPoolSetAttribute, "pool attributes") &&
-           set_check(cu.cuMemPoolSetAttribute(subject->pool, attribute->key, value), error);
+           attribute_set_check(cu.cuMemPoolSetAttribute(subject->pool, attribute->key, value),
+                               error);
 }
 
 #define RANGE(name, NAME, type) \
@@ -184,9 +184,9 @@ static bool range_get(const Subject *subject, const Attribute *attribute, Attrib
                       Error *error) {
     size_t size = attribute->type == VALUE_DEVICES ? sizeof value->devices : sizeof value->integer;
     return OFFERED(cuMemRangeGetAttribute, "range attributes") &&
-           read_check(cu.cuMemRangeGetAttribute(value, size, attribute->key, subject->address,
-                                                subject->size),
-                      error);
+           attribute_read_check(cu.cuMemRangeGetAttribute(value, size, attribute->key,
+                                                          subject->address, subject->size),
+                                error);
 }
 
 #define GRAPH(name, NAME, access) \
@@ -202,14 +202,16 @@ static bool graph_get(const Subject *subject, const Attribute *attribute, Attrib
                       Error *error) {
     (void)subject;
     return OFFERED(cuDeviceGetGraphMemAttribute, "graph memory") &&
-           read_check(cu.cuDeviceGetGraphMemAttribute(device.handle, attribute->key, value), error);
+           attribute_read_check(
+               cu.cuDeviceGetGraphMemAttribute(device.handle, attribute->key, value), error);
 }
 
 static bool graph_set(const Subject *subject, const Attribute *attribute, AttributeValue *value,
                       Error *error) {
     (void)subject;
     return OFFERED(cuDeviceSetGraphMemAttribute, "graph memory") &&
-           set_check(cu.cuDeviceSetGraphMemAttribute(device.handle, attribute->key, value), error);
+           attribute_set_check(
+               cu.cuDeviceSetGraphMemAttribute(device.handle, attribute->key, value), error);
 }
 
 #define COREDUMP(name, NAME, type, access) \
@@ -223,64 +225,6 @@ static const Attribute coredump_attributes[] = {
     COREDUMP("pipe", PIPE, TEXT, OPERATOR),
     COREDUMP("generation_flags", GENERATION_FLAGS, INT, SET),
 };
-
-/* cuda.h gives no width for the flags, but the driver tells each attribute's. */
-static size_t coredump_size(int key) {
-    size_t size = 0;
-    if (cu.cuCoredumpGetAttribute(key, NULL, &size) == CUDA_SUCCESS && size &&
-        size <= sizeof(uint64_t))
-        return size;
-    return key == CU_COREDUMP_GENERATION_FLAGS ? sizeof(int) : sizeof(bool);
-}
-
-static bool coredump_write(int key, AttributeValue *value, Error *error) {
-    size_t size = key == CU_COREDUMP_FILE ? strlen(value->text) + 1 : coredump_size(key);
-    return set_check(cu.cuCoredumpSetAttribute(key, value, &size), error);
-}
-
-static bool coredump_get(const Subject *subject, const Attribute *attribute, AttributeValue *value,
-                         Error *error) {
-    (void)subject;
-    if (!OFFERED(cuCoredumpGetAttribute, "core dumps"))
-        return false;
-    size_t size =
-        attribute->type == VALUE_TEXT ? sizeof value->text : coredump_size(attribute->key);
-    return read_check(cu.cuCoredumpGetAttribute(attribute->key, value, &size), error);
-}
-
-/* A worker dumps at most once, and process ids come round again. */
-static bool coredump_choose_file(Error *error) {
-    AttributeValue file;
-    uint64_t tag;
-    if (getrandom(&tag, sizeof tag, 0) != sizeof tag)
-        return fail_errno(error, "name the core dump");
-    if (snprintf(file.text, sizeof file.text, "%s/kiln-%d-%016" PRIx64 ".nvcudmp",
-                 worker_coredump_dir(), getpid(), tag) >= (int)sizeof file.text)
-        return fail(error, ERR_LIMIT, "the operator's coredump_dir is too long for the driver");
-    return coredump_write(CU_COREDUMP_FILE, &file, error);
-}
-
-/* By default the driver aborts after a dump, and the fault would be reported as a crash. */
-static bool coredump_skip_abort(Error *error) {
-    const Attribute flags = {.key = CU_COREDUMP_GENERATION_FLAGS, .type = VALUE_INT};
-    AttributeValue value = {.u64 = 0};
-    if (!coredump_get(NULL, &flags, &value, error))
-        return false;
-    value.integer |= CU_COREDUMP_SKIP_ABORT;
-    return coredump_write(flags.key, &value, error);
-}
-
-static bool coredump_set(const Subject *subject, const Attribute *attribute, AttributeValue *value,
-                         Error *error) {
-    (void)subject;
-    bool enable = attribute->key == CU_COREDUMP_ENABLE_ON_EXCEPTION && value->integer;
-    if (enable && !worker_coredump_dir())
-        return fail(error, ERR_DENIED, "the operator has set no coredump_dir");
-    return OFFERED(cuCoredumpGetAttribute, "core dumps") &&
-           OFFERED(cuCoredumpSetAttribute, "core dumps") &&
-           (!enable || coredump_choose_file(error)) &&
-           coredump_write(attribute->key, value, error) && coredump_skip_abort(error);
-}
 
 #define TABLE(attributes) attributes, COUNT_OF(attributes)
 const AttributeObject attribute_objects[ATTRIBUTE_OBJECT_COUNT] = {

@@ -43,8 +43,6 @@ bool client_set_timeout(Client *client, bool given, uint32_t timeout_ms, Error *
 const int *client_socket(const Client *client);
 /* Whether nobody else can ever share this client's worker. */
 bool client_is_isolated(const Client *client);
-/* The operator's folder for GPU core dumps, or NULL. */
-const char *worker_coredump_dir(void);
 
 /* One launch argument, decoded. `data` points to `scalar` or into the request. */
 typedef struct {

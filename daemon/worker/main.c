@@ -19,6 +19,7 @@
 enum { CHECK_INTERVAL_MS = 50, TIDY_INTERVAL_MS = 100, DOZING_INTERVAL_MS = 1000 };
 #define ANSWER_GRACE_NS (100 * NS_PER_MS)
 #define DRAIN_QUIET_NS (200 * NS_PER_MS)
+#define DUMP_DELAY_NS (2 * NS_PER_S) /* from the end of a kernel to the start of its core dump */
 
 static sem_t trim_wanted;
 
@@ -62,9 +63,11 @@ static bool worker_is_drained(void) {
     uint64_t served = 1;
     for (size_t method = 0; method < METHOD_COUNT; method++)
         served += atomic_load(&device.board->tally.methods[method].nanoseconds);
-    if (served != last_served || roster_is_busy() || !streams_idle())
+    if (served != last_served || roster_is_busy() || !streams_idle() || device_is_dumping())
         quiet_since = now_ns();
     last_served = served;
+    if (device.dump_file)
+        return now_ns() - quiet_since > DUMP_DELAY_NS;
     return roster_is_empty() || now_ns() - quiet_since > DRAIN_QUIET_NS;
 }
 

@@ -8,7 +8,7 @@
 #include "daemon/common/memfile.h"
 #include "daemon/common/paths.h"
 #include "daemon/runtime/uplink.h"
-#include "daemon/worker/handlers.h"
+#include "daemon/worker/attributes.h"
 #include "daemon/worker/output.h"
 
 static Document setup_document;
@@ -17,10 +17,6 @@ static char *coredump_dir;
 
 const WorkerSetup *worker_setup(void) {
     return &setup;
-}
-
-const char *worker_coredump_dir(void) {
-    return coredump_dir;
 }
 
 void worker_describe(DeviceInfo *info) {
@@ -53,7 +49,7 @@ static bool worker_confine(Error *error) {
     paths_toolkit(&toolkit, &ignored);
     const char *readable[] = {"/usr", "/lib", "/lib64", "/etc", "/sys", "/proc", toolkit.lib, NULL};
     const char *writable[] = {"/dev", "/proc/self", coredump_dir, NULL};
-    return confine_self(&(Confinement){readable, writable}, error);
+    return confine_self(&(Confinement){readable, writable, .dumps = coredump_dir}, error);
 }
 
 bool worker_open(int *device_count, Error *error) {
@@ -62,9 +58,12 @@ bool worker_open(int *device_count, Error *error) {
     if (board == MAP_FAILED)
         return fail_errno(error, "map the board");
     close(WORKER_BOARD_FD);
+    const char *dump_file = NULL;
     return setup_read(error) && output_capture(error) && driver_load(setup.cpu, error) &&
            worker_confine(error) &&
-           device_open(setup.cpu, (int)setup.ordinal, board, device_count, error);
+           (!coredump_dir || (dump_file = coredump_prepare(coredump_dir, error))) &&
+           device_open(setup.cpu, (int)setup.ordinal, dump_file, board, device_count, error) &&
+           (!dump_file || coredump_enable(error));
 }
 
 static bool source_warm(Str source, Stream *stream, Error *error) {

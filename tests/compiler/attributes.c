@@ -1,4 +1,6 @@
 /* The rules of get_attribute and set_attribute, which hold on any device. */
+#include <elf.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "tests/compiler/harness.h"
@@ -139,8 +141,10 @@ TEST(a_client_never_chooses_where_a_core_dump_goes) {
     for (size_t i = 0; i < COUNT_OF(names); i++)
         raw_refused(raw, ERR_DENIED, names[i], "set_attribute",
                     "{object: coredump, name: %s, value: %s}", names[i], path);
-    raw_refused(raw, ERR_DENIED, "coredump_dir", "set_attribute",
+    raw_refused(raw, ERR_DENIED, "connect with `coredump`", "set_attribute",
                 "{object: coredump, name: enable_on_exception, value: true}");
+    raw = test_raw_silent(*state);
+    raw_refused(raw, ERR_DENIED, "coredump_dir", "hello", "{version: 1, coredump: true}");
 }
 
 TEST(what_the_cpu_device_lacks_is_unsupported) {
@@ -152,29 +156,61 @@ TEST(what_the_cpu_device_lacks_is_unsupported) {
                 "{object: graph_memory, name: used_mem_high}");
 }
 
+static Raw *raw_dumping(const Daemon *daemon) {
+    Raw *raw = test_raw_silent(daemon);
+    raw_ok(raw, "hello", "{version: 1, coredump: true}");
+    return raw;
+}
+
+/* Launches a kernel that faults, and gives the name of its dump. */
+static const char *dump_provoke(Raw *raw, const char *fault, const char *folder) {
+    raw_ok(raw, "set_attribute", "{object: coredump, name: lightweight, value: true}");
+    Value all = map_get(raw_ok(raw, "get_attribute", "{object: coredump}"), "values");
+    check(map_bool(all, "enable_on_exception"), "%s", value_show(all));
+    const char *file = field_text(all, "file");
+    check_text(file, folder);
+    check(access(file, F_OK) < 0, "%s is another fault's", file);
+    char text[256];
+    snprintf(text, sizeof text, "extern \"C\" __global__ void k(volatile int *p) { %s; }", fault);
+    raw_ok(raw, "launch", "{module: %lu, kernel: k, grid: [1], block: [1], args: [{u64: 8}]}",
+           map_u64(raw_ok(raw, "compile", "{source: %s}", text), "module"));
+    return file;
+}
+
+/* The table of sections comes last. */
+static bool dump_is_whole(const char *file) {
+    CLEANUP(fd_close) int fd = open(file, O_RDONLY | O_CLOEXEC);
+    Elf64_Ehdr header;
+    return fd >= 0 && read(fd, &header, sizeof header) == sizeof header &&
+           header.e_type == ET_CORE && header.e_shnum &&
+           lseek(fd, 0, SEEK_END) >= (off_t)(header.e_shoff + sizeof(Elf64_Shdr) * header.e_shnum);
+}
+
 TEST(each_core_dump_gets_a_file_in_the_operators_folder) {
-    skip_without_gpu();
     char folder[PATH_MAX];
     scratch_path(folder, "dumps");
     check_int(mkdir(folder, 0700), ==, 0);
     Daemon *daemon = test_daemon(.flags = WORDS("--coredump-dir", folder));
-    Raw *raw = NULL;
-    const char *files[2];
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        raw = test_raw_isolated(daemon);
-        raw_ok(raw, "set_attribute", "{object: coredump, name: lightweight, value: true}");
-        raw_ok(raw, "set_attribute", "{object: coredump, name: enable_on_exception, value: true}");
-        Value all = map_get(raw_ok(raw, "get_attribute", "{object: coredump}"), "values");
-        check(map_bool(all, "enable_on_exception"), "%s", value_show(all));
-        files[i] = field_text(all, "file");
-        check_text(files[i], folder);
+    Raw *raw = test_raw_silent(daemon);
+    if (!test_on_gpu())
+        raw_refused(raw, ERR_UNSUPPORTED, "CPU device", "hello", "{version: 1, coredump: true}");
+    skip_without_gpu();
+    raw = raw_dumping(daemon);
+    raw_refused(raw, ERR_DENIED, "connect without", "set_attribute",
+                "{object: coredump, name: enable_on_exception, value: false}");
+    /* A stray store may be noticed only after its kernel has ended and its client has left. */
+    const char *file = dump_provoke(raw, "*p = 1", folder);
+    raw_call(raw, "sync", "{}");
+    raw_close(raw);
+    wait_until(dump_is_whole(file));
+    static const char *const faults[] = {"p[1] = *p", "assert(!p)"};
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        raw = raw_dumping(daemon);
+        file = dump_provoke(raw, faults[i], folder);
+        check(!raw_call(raw, "sync", "{}"), "%s went unnoticed", faults[i]);
+        check_text(raw->error.message, "CUDA_ERROR_");
+        check(dump_is_whole(file), "%s was not written", file);
     }
-    assert_string_not_equal(files[0], files[1]);
-    raw_ok(raw, "launch", "{module: %lu, kernel: k, grid: [1], block: [1], args: [{u64: 8}]}",
-           module_make(raw));
-    raw_refused(raw, ERR_DEVICE_FAULT, "", "sync", "{}");
-    struct stat status;
-    check(stat(files[1], &status) == 0 && status.st_size > 0, "%s was not written", files[1]);
 }
 
 int main(void) {

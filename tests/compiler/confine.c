@@ -1,6 +1,7 @@
 /* What a confined child can and cannot do to files, sockets and processes that the test made. */
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -32,11 +33,11 @@ static int setup(void **state) {
                : -1;
 }
 
-static void run_confined(void (*body)(void)) {
+static void run_confined(void (*body)(void), bool dumps) {
     pid_t pid = process_fork();
     if (pid == 0) {
         Error error = {0};
-        Confinement confinement = {WORDS(readable, "/no/such/path"), WORDS(writable)};
+        Confinement confinement = {WORDS(readable, "/no/such/path"), WORDS(writable), dumps};
         check_ok(confine_self(&confinement, &error), &error);
         body();
         _exit(0);
@@ -67,7 +68,7 @@ static void try_files(void) {
 TEST(only_the_listed_files_can_be_opened) {
     if (!confine_has_landlock())
         test_skip("this kernel has no Landlock");
-    run_confined(try_files);
+    run_confined(try_files, false);
 }
 
 static void try_sockets(void) {
@@ -90,8 +91,41 @@ TEST(no_socket_can_be_reached) {
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
     check_allowed(bind(fd, (struct sockaddr *)&listener, sizeof listener));
     check_allowed(listen(fd, 1));
-    run_confined(try_sockets);
+    run_confined(try_sockets, false);
     close(fd);
+}
+
+static struct sockaddr_in loopback_bind(int fd) {
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    check_allowed(bind(fd, (struct sockaddr *)&address, sizeof address));
+    check_allowed(getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}));
+    return address;
+}
+
+static struct sockaddr_in tcp_listener;
+
+static void try_tcp(void) {
+    struct sockaddr *to = (struct sockaddr *)&tcp_listener;
+    check_denied(socket(AF_INET6, SOCK_STREAM, 0), EPERM);
+    check_denied(socket(AF_INET, SOCK_DGRAM, 0), EPERM);
+    check_denied(socket(AF_INET, SOCK_STREAM, IPPROTO_SCTP), EPERM);
+    int fd = socket(AF_INET, SOCK_STREAM, IPPROTO_TCP);
+    check_denied(connect(fd, to, sizeof tcp_listener), ENOENT);
+    check_denied(sendto(fd, "", 1, MSG_FASTOPEN, to, sizeof tcp_listener), EPERM);
+    check_denied(sendmsg(fd, &(struct msghdr){to, sizeof tcp_listener}, MSG_FASTOPEN), EPERM);
+    loopback_bind(fd);
+    check_allowed(listen(fd, 1));
+    int listens = 1;
+    check_allowed(
+        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}));
+    check_int(listens, ==, 0);
+}
+
+TEST(core_dumps_get_a_tcp_socket_that_leads_nowhere) {
+    CLEANUP(fd_close) int fd = socket(AF_INET, SOCK_STREAM, 0);
+    tcp_listener = loopback_bind(fd);
+    check_allowed(listen(fd, 1));
+    run_confined(try_tcp, true);
 }
 
 static void try_processes(void) {
@@ -117,13 +151,14 @@ static void try_processes(void) {
 }
 
 TEST(signals_stay_within_the_process) {
-    run_confined(try_processes);
+    run_confined(try_processes, false);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_listed_files_can_be_opened),
         cmocka_unit_test(no_socket_can_be_reached),
+        cmocka_unit_test(core_dumps_get_a_tcp_socket_that_leads_nowhere),
         cmocka_unit_test(signals_stay_within_the_process),
     };
     return test_main(tests, setup, NULL);

@@ -178,3 +178,8 @@ def test_forked_child_leaves_the_parent_alone(gpu, daemon):
             os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
     assert data.read() == 3
+
+
+def test_core_dumps_need_the_operators_consent(daemon):
+    with pytest.raises(kiln.DeniedError, match="coredump_dir"):
+        kiln.connect(daemon.socket, coredump=True)

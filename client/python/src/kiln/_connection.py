@@ -119,13 +119,16 @@ def connect(
     device: int | None = None,
     isolated: bool = False,
     checked: bool = True,
+    coredump: bool = False,
 ) -> Connection:
     """Connects to `socket`, $KILN_SOCKET, $XDG_RUNTIME_DIR/kiln.sock or /run/kiln/kiln.sock.
 
-    `isolated` asks for a worker of one's own. With `checked=False` launches and other queued work
-    do not wait to be accepted, and a refusal is raised by the next call that waits.
+    `isolated` asks for a worker of one's own, and `coredump` for one that writes a GPU core dump
+    when it faults. With `checked=False` launches and other queued work do not wait to be accepted,
+    and a refusal is raised by the next call that waits.
     """
-    options = _options(socket, isolated=isolated, checked=checked, pick_device=device is not None)
+    options = _options(socket, isolated=isolated, checked=checked, coredump=coredump)
+    options.pick_device = device is not None
     options.name = None if name is None else c_string(name)
     options.device = unsigned("device", device or 0, 32)
     return Connection(options)

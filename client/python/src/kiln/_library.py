@@ -54,6 +54,7 @@ class Options(ctypes.Structure):
         ("stats_only", c_bool),
         ("interrupt", Interrupt),
         ("interrupt_context", c_void_p),
+        ("coredump", c_bool),
     )
 
 
