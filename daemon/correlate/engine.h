@@ -42,11 +42,9 @@ struct Engine {
     };
 };
 
-/* Completes an engine that has its `correlation` and `stream`, for so many pairs. Close it either
- * way. */
+/* Completes an engine that has its `correlation` and `stream`. Close it either way. */
 bool engine_open(Engine *engine, uint64_t pairs, Error *error);
-/* Queues the first pairs of the job's span, fewer if memory is short, and cuts the span down to
- * those. */
+/* Queues the span's first pairs, fewer if memory is short, and cuts it down to those. */
 bool engine_run(Engine *engine, Job *job, Error *error);
 void engine_close(Engine *engine);
 
@@ -60,7 +58,6 @@ bool fused_open(Engine *engine, uint64_t pairs, Error *error);
 bool mixed_open(Engine *engine, Error *error);
 void library_open(Engine *engine, uint64_t pairs);
 
-/* Whether they have a kernel for this length; if so the second fills `tiles`. Neither runs
- * callbacks. */
+/* Whether they have a kernel for this length. If so, the second fills `tiles`. */
 bool fused_serves(const Correlation *correlation);
 bool mixed_plan(Engine *engine);

@@ -21,6 +21,6 @@ void pool_worker_ready(Worker *worker);
 void pool_worker_idle(Worker *worker);
 void pool_worker_gone(Worker *worker);
 
-/* For placement.c: makes a spare, or a new worker, the user's. */
+/* For placement.c: makes a spare, or a new worker, that of the session's user. */
 bool pool_take_spare(const Session *session, Role role, Worker **worker, Error *error);
 unsigned pool_count_clients(unsigned device);

@@ -187,5 +187,13 @@ bool signal_warm(uint64_t n, Stream *stream, Error *error) {
     CLEANUP(peaks_free) Peaks peaks = {.limit = 1};
     Correlation correlation = {.pairs = {.templates.count = 1, .segments.count = 1, .n = (u32)n},
                                .output = OUTPUT_MAX};
-    return correlate_rows(&correlation, 0, 1, &peaks, stream, error);
+    if (!correlate_rows(&correlation, 0, 1, &peaks, stream, error))
+        return false;
+    /* A large request may take the fused path where this small one did not. */
+    correlation.path = device.cpu ? PATH_CUFFT : PATH_FUSED;
+    if (!correlate_rows(&correlation, 0, 1, &peaks, stream, error) &&
+        error->code != ERR_UNSUPPORTED)
+        return false;
+    error_clear(error);
+    return true;
 }

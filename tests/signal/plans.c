@@ -32,27 +32,29 @@ static int64_t memory_used(kiln *k) {
     return used;
 }
 
-static void lengths_run(Search *search, uint32_t from, uint32_t to) {
-    for (search->options.n = from; search->options.n < to; search->options.n++)
+/* Gives the memory in use afterwards. */
+static int64_t lengths_run(Search *search, uint32_t count) {
+    for (uint32_t end = search->options.n + count; search->options.n < end; search->options.n++)
         check_int(search_records(search, KILN_OUTPUT_MAX, 0, 0)->count, ==, 1);
+    int64_t used = memory_used(search->k);
+    print_message("below n = %u: %.0f MiB in use\n", search->options.n, (double)used / MIB);
+    return used;
 }
 
-/* Each length needs a plan of its own, which takes a GPU a tenth of a second or more. */
+/* Each length needs a plan of its own, which takes a GPU about a fifth of a second. */
 TEST(test_many_lengths_level_off) {
     uint32_t lengths = test_is_full() || !test_on_gpu() ? 2000 : 600;
     test_time_limit(900);
     Daemon *daemon = test_daemon();
     kiln *k = test_connect();
     Search search = search_new(k, 100, 1, 1, 100, KILN_PATH_CUFFT);
-    lengths_run(&search, 100, 100 + lengths / 2);
-    int64_t halfway = memory_used(k);
-    lengths_run(&search, 100 + lengths / 2, 100 + lengths);
+    int64_t halfway = lengths_run(&search, lengths / 2);
+    for (int part = 0; part < 4; part++)
+        lengths_run(&search, lengths / 8);
     check_int(daemon_my_stat(daemon, "counters.plan_builds"), ==, lengths);
     /* A plan is charged a quarter of a MiB and more, and at most 256 unused ones stay. */
     wait_until(daemon_my_stat(daemon, "usage.device_memory.used") < 128 * MIB);
     wait_until(memory_used(k) < halfway + (int64_t)(64 * MIB));
-    printf("in use: %.0f MiB after %u lengths, %.0f MiB after %u\n", (double)halfway / MIB,
-           lengths / 2, (double)memory_used(k) / MIB, lengths);
 }
 
 TEST(test_after_out_of_memory) {
@@ -88,11 +90,27 @@ TEST(test_batches_shrink_to_fit) {
     batches_shrink_check(30375, 12, KILN_PATH_FUSED);
 }
 
+TEST(test_warm_lengths_build_nothing) {
+    Daemon *daemon =
+        test_daemon(.flags = WORDS("--spares", "0", "--warm-fft", "1000", "--warm-fft", "1009"));
+    kiln *k = test_connect();
+    Search smooth = search_new(k, 1000, test_on_gpu() ? 5000 : 1, 1, 100, KILN_PATH_AUTO);
+    Search prime = search_new(k, 1009, 1, 1, 100, KILN_PATH_AUTO);
+    uint64_t built = daemon_builds(daemon);
+    search_records(&smooth, KILN_OUTPUT_MAX, 0, 0);
+    search_records(&prime, KILN_OUTPUT_MAX, 0, 0);
+    check_int(daemon_builds(daemon), ==, built);
+    prime.options.n = 1013;
+    search_records(&prime, KILN_OUTPUT_MAX, 0, 0);
+    check_int(daemon_builds(daemon), >, built);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_cufft_lengths),
         cmocka_unit_test(test_after_out_of_memory),
         cmocka_unit_test(test_batches_shrink_to_fit),
+        cmocka_unit_test(test_warm_lengths_build_nothing),
         cmocka_unit_test(test_many_lengths_level_off),
     };
     return test_main(tests, NULL, NULL);

@@ -198,3 +198,9 @@ void search_check_length(kiln *k, uint32_t n, kiln_path path) {
     search = search_new(k, n, templates, 1, n, path);
     search_check_complex(&search);
 }
+
+uint64_t daemon_builds(Daemon *daemon) {
+    return daemon_my_stat(daemon, "counters.plan_builds") +
+           daemon_my_stat(daemon, "counters.module_loads") +
+           daemon_my_stat(daemon, "cache.memory_hits") + daemon_my_stat(daemon, "cache.misses");
+}

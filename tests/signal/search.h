@@ -47,3 +47,6 @@ typedef struct {
 
 /* Ends with n = 0. */
 const Route *routes(void);
+
+/* How many plans, module loads and compiles its user has needed. */
+uint64_t daemon_builds(Daemon *daemon);

@@ -71,12 +71,6 @@ SIGNAL_TEST(test_two_clients) {
     }
 }
 
-static uint64_t builds(Daemon *daemon) {
-    return daemon_my_stat(daemon, "counters.plan_builds") +
-           daemon_my_stat(daemon, "counters.module_loads") +
-           daemon_my_stat(daemon, "cache.memory_hits") + daemon_my_stat(daemon, "cache.misses");
-}
-
 SIGNAL_TEST(test_warm_requests_build_nothing) {
     kiln *k = test_connect();
     for (const Route *route = routes(); route->n; route++) {
@@ -84,12 +78,12 @@ SIGNAL_TEST(test_warm_requests_build_nothing) {
                                                              : "counters.library_correlates";
         Search search = search_new(k, route->n, 4, 1, 100, route->path);
         search_records(&search, KILN_OUTPUT_MAX, 0, 0);
-        uint64_t built = builds(*state);
+        uint64_t built = daemon_builds(*state);
         uint64_t served = daemon_my_stat(*state, counter);
         search.options.templates.count = 3;
         search.options.kmin = KILN_INDEX(7);
         search_records(&search, KILN_OUTPUT_PEAKS, 15, 8);
-        check_int(builds(*state), ==, built);
+        check_int(daemon_builds(*state), ==, built);
         check_int(daemon_my_stat(*state, counter), ==, served + 1);
     }
 }

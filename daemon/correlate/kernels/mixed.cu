@@ -61,13 +61,13 @@ INLINE constexpr u32 rounded(u32 value, u32 step) {
 
 /* Neighbouring slots take whatever is neighbouring in device memory. */
 template <typename T, int STAGE> struct Stage {
-    static constexpr u32 RADIX = radix_at(T::RADICES, STAGE),
-                         DONE = length_after(T::RADICES, STAGE);
+    static constexpr u32 RADIX = radix_at(T::RADICES, STAGE);
+    static constexpr u32 DONE = length_after(T::RADICES, STAGE);
     static constexpr u32 BUTTERFLIES = T::LENGTH / RADIX, STRIDE = T::stride(STAGE);
     static constexpr bool LAST = DONE * RADIX == T::LENGTH;
     static constexpr bool ACROSS = T::PASS == FIRST || (T::PASS == SECOND && STAGE > 0);
-    static constexpr u32 SPAN =
-        rounded(BUTTERFLIES, LAST &&T::PASS == WHOLE ? lanes_for(BUTTERFLIES) : 1);
+    static constexpr u32 LANES = T::PASS == WHOLE && LAST ? lanes_for(BUTTERFLIES) : 1;
+    static constexpr u32 SPAN = rounded(BUTTERFLIES, LANES);
     static constexpr u32 SLOTS = T::COLUMNS * SPAN;
 
     /* Slots that only fill a warp, or a pair's lanes, repeat one that is live. */
