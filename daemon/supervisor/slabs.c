@@ -24,7 +24,8 @@ static List *slab_place(Slab *slab) {
     uint64_t base = slab->host ? HOST_ARENA_BASE : ARENA_BASE;
     uint64_t span = round_up(slab->size, SLAB_ALIGNMENT) + SLAB_ALIGNMENT;
     List *before = &slab->user->slabs;
-    slab->address = base + SLAB_ALIGNMENT;
+    /* A spare may get its user while it warms, so the operator's slabs keep out of the way. */
+    slab->address = base + (slab->user == user_operator() ? ARENA_SIZE / 2 : SLAB_ALIGNMENT);
     list_for_each(Slab, other, &slab->user->slabs, link) {
         if (other->address >= slab->address + span) {
             before = &other->link;

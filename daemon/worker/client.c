@@ -9,6 +9,7 @@
 #include "daemon/runtime/uplink.h"
 #include "daemon/runtime/wait.h"
 #include "daemon/worker/roster.h"
+#include "daemon/worker/worker.h"
 
 #define POLL_NS (100 * NS_PER_US)
 /* After a short gap another is likely: a real-time loop, or the chunks of a large transfer. */
@@ -140,6 +141,7 @@ static void client_turn_away(uint64_t id, const Error *error) {
 static void *client_main(void *argument) {
     Client *client = argument;
     device_attach_thread();
+    worker_await_handover();
     Error error = {0};
     bool greeted = client_greet(client, &error);
     atomic_store(&client->busy, false);

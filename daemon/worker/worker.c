@@ -1,12 +1,14 @@
 /* The worker's start: its setup, its confinement, its context and what it warms. */
 #include "daemon/worker/worker.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
 #include "daemon/common/confine.h"
 #include "daemon/common/memfile.h"
 #include "daemon/common/paths.h"
+#include "daemon/runtime/slab.h"
 #include "daemon/runtime/uplink.h"
 #include "daemon/worker/attributes.h"
 #include "daemon/worker/output.h"
@@ -92,6 +94,30 @@ static bool stream_warm(Stream *stream, Error *error) {
            stream_download(stream, &byte, spare, 1, error);
 }
 
+/*
+ * A spare's scratch slabs are the operator's, and no client's buffer may reuse one. So they last
+ * only while `scratch_lock` is held. From the first client on, new slabs are the user's.
+ */
+static pthread_mutex_t scratch_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool length_warm(uint64_t n, Stream *stream, Error *error) {
+    pthread_mutex_lock(&scratch_lock);
+    bool ok = signal_warm(n, stream, error);
+    slabs_collect(true, true);
+    pthread_mutex_unlock(&scratch_lock);
+    return ok;
+}
+
+static void scratch_await(void) {
+    pthread_mutex_lock(&scratch_lock);
+    pthread_mutex_unlock(&scratch_lock);
+}
+
+void worker_await_handover(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, scratch_await);
+}
+
 void worker_warm(void) {
     Error error = {0};
     Stream *stream = NULL;
@@ -107,7 +133,7 @@ void worker_warm(void) {
         }
     }
     for (uint32_t i = 0; i < setup.ffts.size; i++) {
-        if (!signal_warm(setup.ffts.ptr[i].via.u64, stream, &error)) {
+        if (!length_warm(setup.ffts.ptr[i].via.u64, stream, &error)) {
             error_prefix(&error, "cannot warm FFT size %llu",
                          (unsigned long long)setup.ffts.ptr[i].via.u64);
             worker_warn(&error);

@@ -1,4 +1,5 @@
 /* The cuFFT path over many lengths, and the memory that its plans hold. */
+#include <signal.h>
 #include <stdio.h>
 
 #include "tests/signal/search.h"
@@ -105,12 +106,27 @@ TEST(test_warm_lengths_build_nothing) {
     check_int(daemon_builds(daemon), >, built);
 }
 
+/* The spare that takes over has just warmed its length, or is still at it. */
+TEST(test_buffers_resume_in_a_warmed_spare) {
+    Daemon *daemon = test_daemon(.flags = WORDS("--spares", "2", "--warm-fft", "1009"));
+    kiln *k = test_connect();
+    Search search = search_new(k, 1009, 2, 1, 100, KILN_PATH_AUTO);
+    for (uint64_t crashes = 1; crashes <= 3; crashes++) {
+        kiln_ok(k, kiln_sync(k));
+        kill((pid_t)map_u64(map_get(test_call(k, "stats", "{}"), "self"), "worker"), SIGKILL);
+        wait_until(daemon_my_stat(daemon, "faults.crash") == crashes);
+        search_check(&search);
+    }
+    check(!daemon_log_has(daemon, "cannot warm"), "a spare gave up warming");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_cufft_lengths),
         cmocka_unit_test(test_after_out_of_memory),
         cmocka_unit_test(test_batches_shrink_to_fit),
         cmocka_unit_test(test_warm_lengths_build_nothing),
+        cmocka_unit_test(test_buffers_resume_in_a_warmed_spare),
         cmocka_unit_test(test_many_lengths_level_off),
     };
     return test_main(tests, NULL, NULL);
