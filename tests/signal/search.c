@@ -183,12 +183,14 @@ static Complex *search_list_samples(Search search, const Complex *rows) {
 
 void search_check(const Search *search) {
     const Complex *z = search_check_complex(search);
-    if (search->options.path == KILN_PATH_FUSED && search->options.n > 1 << 12)
+    uint32_t n = search->options.n;
+    bool two_passes = n & (n - 1) ? n > 1 << 12 : n >= 1 << 16; /* or may take them */
+    if (search->options.path == KILN_PATH_FUSED && two_passes)
         z = search_list_samples(*search, z);
     double threshold = 1.3 * sqrt(search->options.templates.length);
     search_check_records(search, z, KILN_OUTPUT_MAX, 0, 0);
     search_check_records(search, z, KILN_OUTPUT_PEAKS, threshold, 0);
-    search_check_records(search, z, KILN_OUTPUT_PEAKS, threshold, search->options.n / 37 + 3);
+    search_check_records(search, z, KILN_OUTPUT_PEAKS, threshold, n / 37 + 3);
 }
 
 void search_check_length(kiln *k, uint32_t n, kiln_path path) {
