@@ -154,6 +154,12 @@ static int network_deny(scmp_filter_ctx filter, bool dumps) {
     if (!dumps)
         return denials_add(filter, &usual, 1);
     int result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), SCMP_SYS(listen), 0);
+    /* Every type but SOCK_STREAM has one of these bits, and some send without connecting. */
+    for (scmp_datum_t bit = 2; result == 0 && bit <= 8; bit *= 2) {
+        const struct scmp_arg_cmp both[] = {INT_IS(0, AF_INET), HAS_FLAG(1, bit)};
+        result = seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket),
+                                        COUNT_OF(both), both);
+    }
     return result ? result : denials_add(filter, dumping, COUNT_OF(dumping));
 }
 

@@ -107,8 +107,10 @@ static struct sockaddr_in tcp_listener;
 static void try_tcp(void) {
     struct sockaddr *to = (struct sockaddr *)&tcp_listener;
     check_denied(socket(AF_INET6, SOCK_STREAM, 0), EPERM);
-    check_denied(socket(AF_INET, SOCK_DGRAM, 0), EPERM);
+    for (int type = SOCK_STREAM + 1; type <= SOCK_PACKET; type++)
+        check_denied(socket(AF_INET, type | SOCK_CLOEXEC, 0), EPERM);
     check_denied(socket(AF_INET, SOCK_STREAM, IPPROTO_SCTP), EPERM);
+    check_allowed(socket(AF_UNIX, SOCK_SEQPACKET, 0));
     int fd = socket(AF_INET, SOCK_STREAM, IPPROTO_TCP);
     check_denied(connect(fd, to, sizeof tcp_listener), ENOENT);
     check_denied(sendto(fd, "", 1, MSG_FASTOPEN, to, sizeof tcp_listener), EPERM);
