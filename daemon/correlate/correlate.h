@@ -36,6 +36,11 @@ static inline uint64_t pairs_per_row(const Pairs *pairs) {
     return pairs->hop ? pairs->segments.count : 1;
 }
 
+/* At least one. The product is zero past them. */
+static inline uint32_t pairs_stored_bins(const Pairs *pairs) {
+    return (uint32_t)max_u64(min_u64(pairs->templates.length, pairs->segments.length), 1);
+}
+
 static inline Each each_float(float value) {
     Each each = {0};
     memcpy(&each.value, &value, sizeof value);

@@ -9,9 +9,16 @@ enum {
     LAUNCH_PAIRS = 1 << 24,
     BATCH_SAMPLES = 1 << 26,
     BATCH_SHARE = 1024,      /* and at most one sample for this many bytes of the device */
-    MIXED_SAMPLES = 1 << 22, /* in a request that is worth a compile for its length alone */
+    WORTH_SAMPLES = 1 << 22, /* in a request that is worth a compile for its length alone */
     SHRINK_FACTOR = 8,
 };
+
+typedef enum { WAY_PLAIN, WAY_MIXED, WAY_CHIRP, WAY_LIBRARY } Way;
+
+uint64_t span_first_pair(const Job *job) {
+    uint64_t first = job->span.first_template;
+    return job->pairs.zip ? first : first * job->pairs.segments.count + job->span.first_segment;
+}
 
 uint64_t launch_pairs(uint32_t n) {
     return min_u64((device.cpu ? CPU_LAUNCH_SAMPLES : LAUNCH_SAMPLES) / n, LAUNCH_PAIRS);
@@ -21,26 +28,57 @@ uint64_t batch_pairs(uint32_t n) {
     return power_of_two_below(items_within(min_u64(BATCH_SAMPLES, device.memory / BATCH_SHARE), n));
 }
 
+static bool plain_run(Engine *engine, Job *job, Error *error) {
+    return fused_launch(engine->fused, job, engine->stream, error);
+}
+
+static bool plain_open(Engine *engine, uint64_t pairs, Error *error) {
+    uint32_t n = engine->correlation->pairs.n;
+    FusedSpec spec = {ROLE_PLAIN, n, n, output_is_dense(engine->correlation->output)};
+    if (!fused_open(engine->fused, spec, pairs, engine->stream, error))
+        return false;
+    engine->run = plain_run;
+    engine->span_max = launch_pairs(n);
+    engine->cells_per_pair = fused_cells(engine->fused);
+    return true;
+}
+
 /* FFTW is faster than kernels on the CPU device, and needs no compile for each n. */
+static Way way_choose(Engine *engine) {
+    const Correlation *correlation = engine->correlation;
+    const Pairs *pairs = &correlation->pairs;
+    bool forced = correlation->path == PATH_FUSED;
+    if (correlation->load || correlation->store ||
+        (!forced && (correlation->path == PATH_CUFFT || device.cpu)))
+        return WAY_LIBRARY;
+    if (fused_serves(pairs->n, output_is_dense(correlation->output)))
+        return WAY_PLAIN;
+    if (!forced && pairs_rows(pairs) * pairs_per_row(pairs) < divide_up(WORTH_SAMPLES, pairs->n))
+        return WAY_LIBRARY;
+    bool chirp = chirp_serves(correlation);
+    if (mixed_plan(engine) &&
+        !(chirp && chirp_fits_a_block(correlation) && tile_is_slow(engine->tiles)))
+        return WAY_MIXED;
+    return chirp ? WAY_CHIRP : WAY_LIBRARY;
+}
+
 bool engine_open(Engine *engine, uint64_t pairs, Error *error) {
     const Correlation *correlation = engine->correlation;
-    bool forced = correlation->path == PATH_FUSED;
-    bool wanted = (forced || (correlation->path == PATH_AUTO && !device.cpu)) &&
-                  !correlation->load && !correlation->store;
-    uint64_t all_pairs = pairs_rows(&correlation->pairs) * pairs_per_row(&correlation->pairs);
-    bool large = all_pairs >= divide_up(MIXED_SAMPLES, correlation->pairs.n);
-    bool fused = wanted && fused_serves(correlation);
-    bool mixed = wanted && !fused && (forced || large) && mixed_plan(engine);
-    if (forced && !fused && !mixed)
-        return fail(error, ERR_UNSUPPORTED,
-                    "path 'fused' has no kernel for n = %u%s; it needs small prime factors and an "
-                    "n from 2 to 2^22",
-                    correlation->pairs.n, wanted ? "" : " with callbacks");
-    device_count(fused || mixed ? COUNTER_FUSED_CORRELATES : COUNTER_LIBRARY_CORRELATES);
-    if (fused)
-        return fused_open(engine, pairs, error);
-    if (mixed)
+    Way way = way_choose(engine);
+    if (way == WAY_LIBRARY && correlation->path == PATH_FUSED)
+        return fail(error, ERR_UNSUPPORTED, "path 'fused' has no kernel for n = %u%s",
+                    correlation->pairs.n,
+                    correlation->load || correlation->store
+                        ? " with callbacks"
+                        : "; it takes 2 to 2^22, counting the stored bins too where n has a large "
+                          "prime factor");
+    device_count(way == WAY_LIBRARY ? COUNTER_LIBRARY_CORRELATES : COUNTER_FUSED_CORRELATES);
+    if (way == WAY_PLAIN)
+        return plain_open(engine, pairs, error);
+    if (way == WAY_MIXED)
         return mixed_open(engine, error);
+    if (way == WAY_CHIRP)
+        return chirp_open(engine, pairs, error);
     library_open(engine, pairs);
     return true;
 }
@@ -60,4 +98,6 @@ bool engine_run(Engine *engine, Job *job, Error *error) {
 void engine_close(Engine *engine) {
     scratch_release(&engine->work);
     program_release(engine->program, engine->stream);
+    for (size_t i = 0; i < COUNT_OF(engine->fused); i++)
+        fused_close(&engine->fused[i], engine->stream);
 }

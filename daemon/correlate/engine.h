@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/correlate/correlate.h"
-#include "daemon/runtime/scratch.h"
+#include "daemon/correlate/fused.h"
 
 enum { STAGES_MAX = 8 };
 
@@ -35,8 +35,9 @@ struct Engine {
     Stream *stream;
     Program *program;
     Scratch work;
+    Fused fused[2]; /* Bluestein's method may need both */
     union {
-        uint64_t chains;   /* fused.c's */
+        Chirp chirp;       /* chirp.c's */
         Tile tiles[2];     /* mixed.c's; the second is empty if one pass does */
         Products products; /* library.c's */
     };
@@ -48,16 +49,21 @@ bool engine_open(Engine *engine, uint64_t pairs, Error *error);
 bool engine_run(Engine *engine, Job *job, Error *error);
 void engine_close(Engine *engine);
 
+/* Counting from the request's first. */
+uint64_t span_first_pair(const Job *job);
 /* Pairs that take a millisecond or two, after which other clients get a turn. */
 uint64_t launch_pairs(uint32_t n);
 /* A power of two of them, whose rows take a small share of the device's memory. */
 uint64_t batch_pairs(uint32_t n);
 
-/* engine_open picks one of these. */
-bool fused_open(Engine *engine, uint64_t pairs, Error *error);
+/* engine_open picks the kernel for a power of two, or one of these. */
 bool mixed_open(Engine *engine, Error *error);
+bool chirp_open(Engine *engine, uint64_t pairs, Error *error);
 void library_open(Engine *engine, uint64_t pairs);
 
-/* Whether they have a kernel for this length. If so, the second fills `tiles`. */
-bool fused_serves(const Correlation *correlation);
+/* Whether they have a kernel for this request. If so, the first fills `tiles`. */
 bool mixed_plan(Engine *engine);
+bool chirp_serves(const Correlation *correlation);
+/* A prime that leaves room for few threads loses to Bluestein's method, if that fits a block. */
+bool tile_is_slow(const Tile *tile);
+bool chirp_fits_a_block(const Correlation *correlation);

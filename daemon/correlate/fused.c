@@ -1,5 +1,5 @@
-/* The fused path for powers of two: which kernel serves each, and how it is launched. */
-#include "daemon/correlate/engine.h"
+#include "daemon/correlate/fused.h"
+
 #include "daemon/correlate/sizes.h"
 #include "daemon/correlate/sources.h"
 
@@ -7,14 +7,6 @@ enum {
     RESIDENT_THREADS = 512, /* on a multiprocessor, at 128 registers each */
     LARGEST_BLOCK_LOG = 9,
 };
-
-/*
- * Base-2 logarithms, as the kernels name them. Only the two-pass kernel has `n1`. A short first
- * pass reads templates in long runs; a short second pass writes samples in long runs.
- */
-typedef struct {
-    uint8_t points, threads, folds, n1;
-} Layout;
 
 // clang-format off
 /* By the logarithm of n, as timed on an H100: for records, and for dense outputs if that differs. */
@@ -49,10 +41,9 @@ static bool layout_fits(Layout layout, uint32_t n) {
 }
 
 /* Devices with less shared memory than an H100 get smaller tiles. */
-static Layout layout_for(const Correlation *correlation) {
-    uint32_t n = correlation->pairs.n;
+static Layout layout_for(uint32_t n, bool dense) {
     const Layout *choices = LAYOUTS[__builtin_ctz(n)];
-    Layout layout = choices[output_is_dense(correlation->output) && choices[1].points];
+    Layout layout = choices[dense && choices[1].points];
     if (!layout_fits(layout, n) && layout.threads == LARGEST_BLOCK_LOG) {
         layout.threads--;
         layout.folds += !layout.n1;
@@ -60,19 +51,27 @@ static Layout layout_for(const Correlation *correlation) {
     return layout;
 }
 
-bool fused_serves(const Correlation *correlation) {
-    uint32_t n = correlation->pairs.n;
+bool fused_serves(uint32_t n, bool dense) {
     return n > 1 && !(n & (n - 1)) && (size_t)__builtin_ctz(n) < COUNT_OF(LAYOUTS) &&
-           layout_fits(layout_for(correlation), n);
+           layout_fits(layout_for(n, dense), n);
+}
+
+bool fused_fits_a_block(uint32_t n) {
+    Layout layout = layout_for(n, false);
+    return !layout.folds && !layout.n1;
 }
 
 static uint64_t layout_resident(Layout layout) {
     return (uint64_t)device.multiprocessors * (RESIDENT_THREADS >> layout.threads);
 }
 
-static bool fused_run(Engine *engine, Job *job, Error *error) {
-    uint32_t n = job->pairs.n;
-    Layout layout = layout_for(engine->correlation);
+uint32_t fused_cells(const Fused *fused) {
+    return (uint32_t)items_within(fused->n >> fused->layout.points, WARP);
+}
+
+bool fused_launch(const Fused *fused, Job *job, Stream *stream, Error *error) {
+    uint32_t n = fused->n;
+    Layout layout = fused->layout;
     ProgramLaunch launch = {.kernel = "fused",
                             .blame = "correlate",
                             .blocks = divide_up((uint64_t)job->span.count * n, layout_tile(layout)),
@@ -81,43 +80,48 @@ static bool fused_run(Engine *engine, Job *job, Error *error) {
                             .parameter = job};
     if (layout.n1) {
         launch.blocks = min_u64(launch.blocks, layout_resident(layout));
-        job->chains = (u32)min_u64(engine->chains, job->span.count);
-        job->work = engine->work.address;
-        job->counters = job->work + engine->chains * n * COMPLEX_SIZE;
+        job->chains = (u32)min_u64(fused->chains, job->span.count);
+        job->work = fused->work.address;
+        job->counters = job->work + fused->chains * n * COMPLEX_SIZE;
         size_t size = (job->chains + 1) * sizeof(u32[CHAIN_WORDS]);
-        if (!stream_fill(engine->stream, job->counters, size, (Str){"", 1}, error))
+        if (!stream_fill(stream, job->counters, size, (Str){"", 1}, error))
             return false;
     }
-    return program_launch(engine->program, launch, engine->stream, error);
+    return program_launch(fused->program, launch, stream, error);
 }
 
-static bool fused_compile(Engine *engine, uint32_t n, Layout layout, Error *error) {
-    const Macro macros[] = {{"LOG_N", (uint64_t)__builtin_ctz(n)},
+static bool fused_compile(Fused *fused, FusedSpec spec, Stream *stream, Error *error) {
+    Layout layout = fused->layout;
+    const Macro macros[] = {{"LOG_N", (uint64_t)__builtin_ctz(spec.n)},
                             {"LOG_POINTS", layout.points},
                             {"LOG_THREADS", layout.threads},
                             {"LOG_FOLDS", layout.folds},
                             {"LOG_N1", layout.n1},
-                            {"BLOCKS", RESIDENT_THREADS >> layout.threads}};
+                            {"BLOCKS", RESIDENT_THREADS >> layout.threads},
+                            {"ROLE", spec.role},
+                            {"QUARTERS", divide_up(4 * (uint64_t)spec.samples, spec.n)}};
     return program_acquire(layout.n1 ? two_pass_source : one_pass_source, macros, COUNT_OF(macros),
-                           engine->stream, &engine->program, error);
+                           stream, &fused->program, error);
 }
 
-bool fused_open(Engine *engine, uint64_t pairs, Error *error) {
-    uint32_t n = engine->correlation->pairs.n;
-    Layout layout = layout_for(engine->correlation);
-    engine->run = fused_run;
-    engine->span_max = launch_pairs(n);
-    engine->cells_per_pair = (uint32_t)items_within(n >> layout.points, WARP);
-    if (!fused_compile(engine, n, layout, error))
+bool fused_open(Fused *fused, FusedSpec spec, uint64_t pairs, Stream *stream, Error *error) {
+    uint32_t n = spec.n;
+    Layout layout = layout_for(n, spec.dense);
+    *fused = (Fused){n, layout};
+    if (!fused_compile(fused, spec, stream, error))
         return false;
     if (!layout.n1)
         return true;
     /* As many chains as give every resident block a task. They must stay in the cache. */
     uint64_t chains = items_within(layout_resident(layout) * layout_tile(layout), n);
     /* One more shortens the waits, unless dense rows pass through the cache as well. */
-    chains += !output_is_dense(engine->correlation->output) &&
-              (chains + 1) * n * COMPLEX_SIZE <= (uint64_t)device.l2_size / 2;
-    engine->chains = min_u64(chains, pairs);
-    uint64_t size = engine->chains * n * COMPLEX_SIZE + (chains + 1) * sizeof(u32[CHAIN_WORDS]);
-    return scratch_acquire(&engine->work, size, engine->stream, error);
+    chains += !spec.dense && (chains + 1) * n * COMPLEX_SIZE <= (uint64_t)device.l2_size / 2;
+    fused->chains = min_u64(chains, pairs);
+    uint64_t size = fused->chains * n * COMPLEX_SIZE + (chains + 1) * sizeof(u32[CHAIN_WORDS]);
+    return scratch_acquire(&fused->work, size, stream, error);
+}
+
+void fused_close(Fused *fused, Stream *stream) {
+    scratch_release(&fused->work);
+    program_release(fused->program, stream);
 }

@@ -17,21 +17,12 @@ static uint32_t pieces_of(uint32_t length, uint32_t points) {
     return (uint32_t)divide_up(length, (uint64_t)lanes_for(length, points) * points);
 }
 
-static uint64_t span_first_pair(const Job *job) {
-    uint64_t first = job->span.first_template;
-    return job->pairs.zip ? first : first * job->pairs.segments.count + job->span.first_segment;
-}
-
 /* Whether the samples that cuFFT leaves are just the rows that were asked for. */
 static bool output_is_plain(const Correlation *correlation) {
     const Pairs *pairs = &correlation->pairs;
     return correlation->output == OUTPUT_COMPLEX && correlation->out_stride == pairs->n &&
            !pairs->hop && !pairs->start.values && !pairs->stop.values && !pairs->start.value &&
            pairs->stop.value == pairs->n;
-}
-
-static uint32_t stored_bins(const Pairs *pairs) {
-    return (uint32_t)max_u64(min_u64(pairs->templates.length, pairs->segments.length), 1);
 }
 
 static bool rows_launch(const char *kernel, Job *job, uint32_t length, uint32_t points,
@@ -53,7 +44,8 @@ static bool products_queue(Engine *engine, Job *job, uint64_t batch, CUdeviceptr
         products->rows = batch;
     }
     job->work = products->apart ? engine->work.address : z;
-    job->bins = job->span.count <= products->cleared ? stored_bins(&job->pairs) : job->pairs.n;
+    job->bins =
+        job->span.count <= products->cleared ? pairs_stored_bins(&job->pairs) : job->pairs.n;
     if (!rows_launch("product_rows", job, job->bins, PRODUCT_POINTS, engine->stream, error))
         return false;
     /* A client's callback may write to its input. */
@@ -104,6 +96,7 @@ void library_open(Engine *engine, uint64_t pairs) {
     engine->run = library_run;
     engine->cells_per_pair = pieces_of(n, SINK_POINTS);
     engine->span_max = batch_pairs(n);
-    engine->products.apart = correlation->load || (pairs > engine->span_max &&
-                                                   stored_bins(&correlation->pairs) < n - n / 4);
+    engine->products.apart =
+        correlation->load ||
+        (pairs > engine->span_max && pairs_stored_bins(&correlation->pairs) < n - n / 4);
 }

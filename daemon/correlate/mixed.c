@@ -74,9 +74,13 @@ static uint32_t tile_shared(const Tile *tile) {
     return tile->columns * tile->pitch * COMPLEX_SIZE;
 }
 
+bool tile_is_slow(const Tile *tile) {
+    return tile->radices[1] > 2 * NARROW_RADIX_MAX;
+}
+
 /* As many threads as leave each the registers for its largest radix. */
 static uint32_t tile_resident(const Tile *tile) {
-    if (tile->radices[1] > 2 * NARROW_RADIX_MAX)
+    if (tile_is_slow(tile))
         return 384;
     uint64_t largest = max_u64(tile->radices[0], tile->radices[1]);
     return largest > 25 ? 512 : largest > 16 ? 768 : 1024;

@@ -35,7 +35,8 @@ Side shape_side(const Shape *shape, bool output) {
     return (Side){shape->wide ? narrow + 1 : narrow, samples};
 }
 
-bool shape_is_smooth(const Shape *shape) {
+/* Lengths with a prime factor above 127 need large tables and have no callbacks. */
+static bool shape_is_smooth(const Shape *shape) {
     for (uint32_t i = 0; i < shape->rank; i++)
         if (!is_smooth(shape->lengths[i], 127))
             return false;

@@ -18,9 +18,6 @@ typedef struct {
 } Side;
 
 Side shape_side(const Shape *shape, bool output);
-/* Whether no length has a prime factor above 127. Others need large tables and have no callbacks.
- */
-bool shape_is_smooth(const Shape *shape);
 
 typedef struct {
     Shape shape;

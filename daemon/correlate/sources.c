@@ -8,8 +8,8 @@
 #define COMMON PART("job.h") PART("complex.cu") PART("pairs.cu") PART("sink.cu")
 
 SOURCE(helpers_source, COMMON PART("helpers.cu"));
-SOURCE(one_pass_source, COMMON PART("transform.cu") PART("one_pass.cu"));
-SOURCE(two_pass_source, COMMON PART("transform.cu") PART("two_pass.cu"));
+SOURCE(one_pass_source, COMMON PART("transform.cu") PART("roles.cu") PART("one_pass.cu"));
+SOURCE(two_pass_source, COMMON PART("transform.cu") PART("roles.cu") PART("two_pass.cu"));
 SOURCE(mixed_source, COMMON PART("radix.cu") PART("mixed.cu"));
 SOURCE(callback_head_source, PART("callback_block.h") PART("callback_head.cu"));
 SOURCE(callback_tail_source, PART("callback_tail.cu"));

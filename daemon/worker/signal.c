@@ -179,21 +179,27 @@ bool handle_correlate_time(Client *client, const CorrelateTimeRequest *request, 
            peaks_answer(&inputs, &correlation, &peaks, result, error);
 }
 
-/* One pair of empty rows goes through everything that a real request needs. */
+/* One pair with an empty band goes through everything that a real request needs. */
+static bool path_warm(uint32_t n, uint32_t length, Path path, Stream *stream, Error *error) {
+    CLEANUP(peaks_free) Peaks peaks = {.limit = 1};
+    Rows rows = {.count = 1, .length = length};
+    Correlation correlation = {{rows, rows, .n = n}, path, OUTPUT_MAX};
+    return correlate_rows(&correlation, 0, 1, &peaks, stream, error);
+}
+
 bool signal_warm(uint64_t n, Stream *stream, Error *error) {
     if (!n || n > TRANSFORM_SAMPLES_MAX)
         return fail(error, ERR_BAD_ARGUMENT, "expected a length of 1 to %d, got %" PRIu64,
                     TRANSFORM_SAMPLES_MAX, n);
-    CLEANUP(peaks_free) Peaks peaks = {.limit = 1};
-    Correlation correlation = {.pairs = {.templates.count = 1, .segments.count = 1, .n = (u32)n},
-                               .output = OUTPUT_MAX};
-    if (!correlate_rows(&correlation, 0, 1, &peaks, stream, error))
+    if (!path_warm((uint32_t)n, 0, PATH_AUTO, stream, error))
         return false;
-    /* A large request may take the fused path where this small one did not. */
-    correlation.path = device.cpu ? PATH_CUFFT : PATH_FUSED;
-    if (!correlate_rows(&correlation, 0, 1, &peaks, stream, error) &&
-        error->code != ERR_UNSUPPORTED)
-        return false;
-    error_clear(error);
+    /* A large request may take a fused kernel, which may depend on its rows being one-sided. */
+    const uint32_t lengths[] = {(uint32_t)n / 2 + 1, (uint32_t)n};
+    for (size_t i = 0; i < COUNT_OF(lengths) && !device.cpu && n & (n - 1); i++) {
+        if (!path_warm((uint32_t)n, lengths[i], PATH_FUSED, stream, error) &&
+            error->code != ERR_UNSUPPORTED)
+            return false;
+        error_clear(error);
+    }
     return true;
 }

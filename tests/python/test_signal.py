@@ -212,6 +212,7 @@ def test_fused_kernels_for_random_lengths(daemon, rng):
 
     count, most = (48, 1 << 22) if daemon.on_gpu else (2, 1 << 16)
     lengths = [smooth_length(rng, most) for _ in range(count)]
+    lengths += [int(2 * (most / 4) ** rng.uniform(0.2, 1)) for _ in range(count // 2)]
     print(lengths)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(check, lengths, rng.integers(1 << 32, size=count)))

@@ -2,15 +2,19 @@
 
 #include "tests/signal/suites.h"
 
+/* One pair of one-sided rows, to a record and to a row. */
 static void *length_warm(void *argument) {
+    uint32_t n = *(const uint32_t *)argument;
     kiln *k = NULL;
-    kiln_correlate_options options = {sizeof options, .n = (uint32_t)(uintptr_t)argument,
-                                      .path = KILN_PATH_FUSED};
+    kiln_correlate_options options = {sizeof options, .n = n, .path = KILN_PATH_FUSED,
+                                      .templates = {.count = 1, .length = n / 2 + 1}};
     kiln_peaks *peaks = NULL;
-    if (!kiln_connect(&k, NULL) && !kiln_alloc(k, 8, &options.templates.buffer)) {
-        options.templates.count = 1;
+    if (!kiln_connect(&k, NULL) && !kiln_alloc(k, n * sizeof(Complex), &options.templates.buffer)) {
         options.segments = options.templates;
         kiln_correlate(k, &options, &peaks);
+        options.output = KILN_OUTPUT_COMPLEX;
+        if (!kiln_alloc(k, n * sizeof(Complex), &options.out.buffer))
+            kiln_correlate(k, &options, NULL);
     }
     free(peaks);
     kiln_close(k);
@@ -20,12 +24,15 @@ static void *length_warm(void *argument) {
 /* On a GPU every fused kernel is needed, so they are compiled side by side. */
 static int setup(void **state) {
     *state = test_daemon();
-    pthread_t threads[LOG_MAX + COUNT_OF(MIXED_LENGTHS)];
+    uint32_t lengths[LOG_MAX + COUNT_OF(MIXED_LENGTHS) + COUNT_OF(CHIRP_LENGTHS)];
+    for (size_t i = 0; i < LOG_MAX; i++)
+        lengths[i] = 2U << i;
+    memcpy(lengths + LOG_MAX, MIXED_LENGTHS, sizeof MIXED_LENGTHS);
+    memcpy(lengths + LOG_MAX + COUNT_OF(MIXED_LENGTHS), CHIRP_LENGTHS, sizeof CHIRP_LENGTHS);
+    pthread_t threads[COUNT_OF(lengths)];
     size_t count = test_on_gpu() ? COUNT_OF(threads) : 0;
-    for (size_t i = 0; i < count; i++) {
-        uintptr_t n = i < LOG_MAX ? 2U << i : MIXED_LENGTHS[i - LOG_MAX];
-        check_int(pthread_create(&threads[i], NULL, length_warm, (void *)n), ==, 0);
-    }
+    for (size_t i = 0; i < count; i++)
+        check_int(pthread_create(&threads[i], NULL, length_warm, &lengths[i]), ==, 0);
     for (size_t i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
     return 0;

@@ -42,20 +42,26 @@ static int64_t lengths_run(Search *search, uint32_t count) {
     return used;
 }
 
-/* Each length needs a plan of its own, which takes a GPU about a fifth of a second. */
+/*
+ * Each length needs a plan of its own. Plans differ in size, so memory is compared when the same
+ * 256 are warm, before and after all the others.
+ */
 TEST(test_many_lengths_level_off) {
-    uint32_t lengths = test_is_full() || !test_on_gpu() ? 2000 : 600;
+    enum { FIRST = 100, STRETCH = 400 };
+    uint32_t lengths = test_is_full() || !test_on_gpu() ? 5 * STRETCH : 2 * STRETCH;
     test_time_limit(900);
     Daemon *daemon = test_daemon();
     kiln *k = test_connect();
-    Search search = search_new(k, 100, 1, 1, 100, KILN_PATH_CUFFT);
-    int64_t halfway = lengths_run(&search, lengths / 2);
-    for (int part = 0; part < 4; part++)
-        lengths_run(&search, lengths / 8);
+    Search search = search_new(k, FIRST, 1, 1, FIRST, KILN_PATH_CUFFT);
+    int64_t before = lengths_run(&search, STRETCH);
+    while (search.options.n < FIRST + lengths)
+        check_int(lengths_run(&search, STRETCH), <, before + (int64_t)(64 * MIB));
     check_int(daemon_my_stat(daemon, "counters.plan_builds"), ==, lengths);
-    /* A plan is charged a quarter of a MiB and more, and at most 256 unused ones stay. */
+    /* A plan is charged a quarter of a MiB and more. */
     wait_until(daemon_my_stat(daemon, "usage.device_memory.used") < 128 * MIB);
-    wait_until(memory_used(k) < halfway + (int64_t)(64 * MIB));
+    search.options.n = FIRST;
+    lengths_run(&search, STRETCH);
+    wait_until(memory_used(k) <= before + (int64_t)(8 * MIB));
 }
 
 TEST(test_after_out_of_memory) {
@@ -89,6 +95,7 @@ TEST(test_batches_shrink_to_fit) {
     test_daemon(.flags = WORDS("--quota-device-memory", "24MiB"));
     batches_shrink_check(3000, 32, KILN_PATH_CUFFT);
     batches_shrink_check(30375, 12, KILN_PATH_FUSED);
+    batches_shrink_check(20011, 12, KILN_PATH_FUSED);
 }
 
 TEST(test_warm_lengths_build_nothing) {
@@ -97,10 +104,13 @@ TEST(test_warm_lengths_build_nothing) {
     kiln *k = test_connect();
     Search smooth = search_new(k, 1000, test_on_gpu() ? 5000 : 1, 1, 100, KILN_PATH_AUTO);
     Search prime = search_new(k, 1009, 1, 1, 100, KILN_PATH_AUTO);
+    Search many = search_new(k, 1009, test_on_gpu() ? 5000 : 1, 1, 505, KILN_PATH_AUTO);
     uint64_t built = daemon_builds(daemon);
+    search_records(&many, KILN_OUTPUT_MAX, 0, 0);
     search_records(&smooth, KILN_OUTPUT_MAX, 0, 0);
     search_records(&prime, KILN_OUTPUT_MAX, 0, 0);
     check_int(daemon_builds(daemon), ==, built);
+    check_int(daemon_my_stat(daemon, "counters.fused_correlates"), ==, test_on_gpu() ? 2 : 0);
     prime.options.n = 1013;
     search_records(&prime, KILN_OUTPUT_MAX, 0, 0);
     check_int(daemon_builds(daemon), >, built);

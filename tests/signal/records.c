@@ -63,20 +63,21 @@ SIGNAL_TEST(test_cluster_rule) {
     }
 }
 
-/* With bin 0 alone, every sample of a power-of-two transform is exactly the same. */
+/* With bin 0 alone every sample is exactly the same, but by Bluestein's method only if it is 0. */
 SIGNAL_TEST(test_ties_go_to_the_earliest) {
     kiln *k = test_connect();
     for (const Route *route = routes(); route->n; route++) {
         Search search = search_new(k, route->n == 1000 ? 1024 : route->n, 1, 1, 1, route->path);
-        search.templates[0] = 2;
+        double height = route->by_chirp ? 0 : 2;
+        search.templates[0] = (Complex)height;
         search.segments[0] = 1;
         search_upload(&search);
         search.options.start = KILN_INDEX(77);
         check_indices(search_records(&search, KILN_OUTPUT_MAX, 0, 0), 77);
-        check_indices(search_records(&search, KILN_OUTPUT_PEAKS, 1, 16), 77);
-        check_int(search_records(&search, KILN_OUTPUT_PEAKS, 2, 0)->total, ==, 0);
+        check_indices(search_records(&search, KILN_OUTPUT_PEAKS, height - 1, 16), 77);
+        check_int(search_records(&search, KILN_OUTPUT_PEAKS, height, 0)->total, ==, 0);
         search.options.max_peaks = 3;
-        check_indices(search_records(&search, KILN_OUTPUT_PEAKS, 1.9999999, 0), 77, 78, 79);
+        check_indices(search_records(&search, KILN_OUTPUT_PEAKS, height - 1e-7, 0), 77, 78, 79);
     }
 }
 

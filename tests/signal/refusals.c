@@ -72,7 +72,7 @@ SIGNAL_TEST(test_refusals) {
         {PAIRS "output: 'half', kmin: {buffer: B}, out: {buffer: B}", BAD, "'out' overlaps 'kmin'"},
         {PAIRS "output: 'none', out: {buffer: B}", BAD, "'out'"},
         {PAIRS "output: 'max', store: {source: '', name: 'f'}", BAD, "'store'"},
-        {"n: 74, " TEMPLATES SEGMENTS "output: 'max', path: 'fused'", ERR_UNSUPPORTED,
+        {"n: 4194301, " TEMPLATES SEGMENTS "output: 'max', path: 'fused'", ERR_UNSUPPORTED,
          "prime factor"},
         {0},
     };

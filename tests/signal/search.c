@@ -3,14 +3,18 @@
 #include <math.h>
 
 const Route *routes(void) {
-    static const Route cpu[] = {{1000, KILN_PATH_CUFFT},  {1001, KILN_PATH_FUSED},
-                                {2048, KILN_PATH_FUSED},  {30375, KILN_PATH_FUSED},
-                                {65536, KILN_PATH_FUSED}, {0}};
-    static const Route gpu[] = {{1000, KILN_PATH_CUFFT},   {65536, KILN_PATH_CUFFT},
-                                {256, KILN_PATH_FUSED},    {1001, KILN_PATH_FUSED},
-                                {2048, KILN_PATH_FUSED},   {30375, KILN_PATH_FUSED},
-                                {32768, KILN_PATH_FUSED},  {65536, KILN_PATH_FUSED},
-                                {262144, KILN_PATH_FUSED}, {0}};
+    static const Route cpu[] = {{1000, KILN_PATH_CUFFT},
+                                {1001, KILN_PATH_FUSED},
+                                {2048, KILN_PATH_FUSED},
+                                {30375, KILN_PATH_FUSED},
+                                {65536, KILN_PATH_FUSED},
+                                {683, KILN_PATH_FUSED, true},
+                                {0}};
+    static const Route gpu[] = {
+        {1000, KILN_PATH_CUFFT},      {65536, KILN_PATH_CUFFT},       {256, KILN_PATH_FUSED},
+        {1001, KILN_PATH_FUSED},      {2048, KILN_PATH_FUSED},        {30375, KILN_PATH_FUSED},
+        {32768, KILN_PATH_FUSED},     {65536, KILN_PATH_FUSED},       {262144, KILN_PATH_FUSED},
+        {683, KILN_PATH_FUSED, true}, {43691, KILN_PATH_FUSED, true}, {0}};
     return test_on_gpu() ? gpu : cpu;
 }
 

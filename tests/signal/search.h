@@ -43,6 +43,7 @@ void search_check_length(kiln *k, uint32_t n, kiln_path path);
 typedef struct {
     uint32_t n;
     kiln_path path;
+    bool by_chirp;
 } Route;
 
 /* Ends with n = 0. */

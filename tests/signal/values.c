@@ -20,6 +20,14 @@ SIGNAL_TEST(test_mixed_lengths) {
         search_check_length(k, MIXED_LENGTHS[i], KILN_PATH_FUSED);
 }
 
+SIGNAL_TEST(test_chirp_lengths) {
+    kiln *k = test_connect();
+    bool all = test_on_gpu() || test_is_full();
+    test_time_limit(all ? 900 : 120);
+    for (size_t i = 0; i < (all ? COUNT_OF(CHIRP_LENGTHS) : 3); i++)
+        search_check_length(k, CHIRP_LENGTHS[i], KILN_PATH_FUSED);
+}
+
 /* Pairs that follow each other through one intermediate, in both orientations, must not mix. */
 SIGNAL_TEST(test_long_chains) {
     kiln *k = test_connect();
@@ -73,6 +81,7 @@ SIGNAL_TEST(test_large_batches) {
     kiln *k = test_connect();
     large_batches_check(k, test_on_gpu() ? 100000 : 10000, KILN_PATH_CUFFT);
     large_batches_check(k, test_on_gpu() ? 98304 : 30375, KILN_PATH_FUSED);
+    large_batches_check(k, test_on_gpu() ? 65537 : 20011, KILN_PATH_FUSED);
 }
 
 enum { ROWS = 3, PAIRS = ROWS * ROWS };

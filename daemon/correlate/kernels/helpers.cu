@@ -142,6 +142,21 @@ HELPER pad_rows(const PadJob job) {
     job.rows[number] = scaled(sample, job.scale);
 }
 
+/* The table of roles.cu, and what is to become its spectrum. The phase is kept exact. */
+HELPER chirp_fill(const Job job) {
+    const Chirp &chirp = job.chirp;
+    u32 m = piece_of(1).number, n = job.pairs.n;
+    if (m > chirp.size)
+        return;
+    u64 distance = m + n <= chirp.size ? m : chirp.size - m;
+    int phase = (int)((distance * distance + n) % (2 * n)) - (int)n;
+    float2 w;
+    sincospif((float)phase / n, &w.y, &w.x);
+    chirp.table[m] = w;
+    if (m < chirp.size)
+        chirp.spectrum[m] = scaled(w, 1.0f / chirp.size);
+}
+
 HELPER copy_rows(const CopyJob job) {
     u32 number = piece_of(1).number, row = number / job.length, i = number % job.length;
     if (row < job.count)

@@ -96,6 +96,17 @@ typedef struct {
     DEVICE_POINTER(Record) list;
 } Sink;
 
+/* What a power-of-two kernel does: all but the first are Bluestein's method, as in roles.cu. */
+typedef enum { ROLE_PLAIN, ROLE_SPREAD, ROLE_GATHER, ROLE_BOTH } Role;
+
+/* For Bluestein's method with transforms of `size` points. */
+typedef struct {
+    DEVICE_POINTER(float2) table;    /* size + 1 factors */
+    DEVICE_POINTER(float2) spectrum; /* the transform of the first `size`, over `size` */
+    DEVICE_POINTER(float2) rows;     /* of `size`, between two kernels; from where row 0 would be */
+    u32 size;
+} Chirp;
+
 typedef struct {
     Pairs pairs;
     Span span;
@@ -105,6 +116,7 @@ typedef struct {
     u32 chains;
     u32 bins;  /* how much of each row of `work` the product is written to */
     u32 lanes; /* threads that share one piece of a helper's work: a power of two */
+    Chirp chirp;
 } Job;
 
 typedef struct {

@@ -14,8 +14,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fused(const Job jo
     Pair pair = pair_at(job, task / FOLDS);
     Seat seat = {threadIdx.x % TEAM, (int)team * spaced(LENGTH)};
     float2 v[POINTS];
-    first_stage(v, job.pairs, pair, seat.place, fold);
+    role_begin(v, job, pair, seat.place, fold);
     transform_rest<LENGTH, 1, TEAM <= WARP>(v, seat, seat, fold * (1.0f / FOLDS));
-    sink_samples(job, pair, live, seat.place * FOLDS + fold, TEAM * FOLDS,
-                 (fold * TEAM + seat.place) / LANES, LANES, v);
+    if constexpr (ROLE == ROLE_BOTH) {
+        role_turn(v, job, seat.place);
+        barrier<TEAM <= WARP>();
+        transform_rest<LENGTH, 1, TEAM <= WARP>(v, seat, seat, 0);
+    }
+    role_end(v, job, pair, live, seat.place * FOLDS + fold, (fold * TEAM + seat.place) / LANES,
+             LANES);
 }

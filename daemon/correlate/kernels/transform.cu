@@ -140,15 +140,17 @@ INLINE void transform_rest(float2 (&v)[POINTS], Seat seat, Seat next, float shif
 constexpr int BIN_STEP = LENGTH / POINTS, ONE_SIDED = POINTS / 2 + 1;
 constexpr bool LONG_SEGMENT = LOG_N >= 22;
 
-template <int FROM, int TO>
-INLINE void product_load(float2 (&v)[POINTS], Factors factors, Mask band) {
+/* `Source` is Factors, or another type that product_at takes. */
+template <int FROM, int TO, typename Source>
+INLINE void product_load(float2 (&v)[POINTS], Source factors, Mask band) {
 #pragma unroll
     for (int i = FROM; i < TO; i++)
         v[i] = product_at<LONG_SEGMENT>(factors, i * BIN_STEP, band >> i & 1);
 }
 
 /* Adds the bins past LENGTH onto those below, as the samples fold + j · FOLDS see them. */
-INLINE void product_fold(float2 (&v)[POINTS], Factors factors, u32 first, Range range, u32 fold) {
+template <typename Source>
+INLINE void product_fold(float2 (&v)[POINTS], Source factors, u32 first, Range range, u32 fold) {
     for (u32 part = 1; part < FOLDS; part++) {
         Mask band = mask_within<POINTS>(first + part * LENGTH, BIN_STEP, range);
         if (!band)
@@ -170,13 +172,12 @@ template <int LIVE> INLINE void scale_and_dft(float2 (&v)[POINTS], float scale, 
 }
 
 /*
- * The first stage, over the pair's product at bins first + i · BIN_STEP. A one-sided spectrum, with
+ * The first stage, over the scaled product at bins first + i · BIN_STEP. A one-sided spectrum, with
  * its bin at n / 2, skips the other loads and the butterflies on them.
  */
-INLINE void first_stage(float2 (&v)[POINTS], const Pairs &pairs, Pair pair, u32 first, u32 fold) {
-    Range range = pair_band(pairs, pair);
-    Factors factors = factors_at(pairs, pair, first);
-    float scale = pair_scale(pairs, pair);
+template <typename Source>
+INLINE void first_stage(float2 (&v)[POINTS], Source factors, Range range, float scale, u32 first,
+                        u32 fold) {
     bool one_sided = FOLDS == 1 && range.to <= ONE_SIDED * BIN_STEP;
     if (one_sided && range.from <= BIN_STEP && range.to >= N / 2) {
         /* The usual band leaves out a few bins at its ends, and the other loads need no guard. */

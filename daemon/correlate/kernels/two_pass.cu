@@ -115,7 +115,7 @@ INLINE void pass_one(float2 (&v)[POINTS], const Job &job, const Task &task) {
     Pair pair = pair_at(job, min(task.number, job.span.count - 1));
     u32 column = threadIdx.x % C1;
     Seat seat = {threadIdx.x / C1, (int)column};
-    first_stage(v, job.pairs, pair, seat.place * N2 + task.tile * C1 + column, 0);
+    role_begin(v, job, pair, seat.place * N2 + task.tile * C1 + column, 0);
     transform_rest<N1, C1, false>(v, seat, seat, 0);
 }
 
@@ -133,8 +133,8 @@ INLINE void pass_two(float2 (&v)[POINTS], const Job &job, const Task &task) {
     Seat next = {threadIdx.x / C2, column_base(after)};
     dft<POINTS, true>(v, (first + before) * (1.0f / N1));
     transform_rest<N2, 1, false>(v, seat, next, (first + after) * (1.0f / N1));
-    sink_samples(job, pair_at(job, task.number - job.chains), true, next.place * N1 + first + after,
-                 N / POINTS, task.tile * WARPS + threadIdx.x / WARP, WARP, v);
+    role_end(v, job, pair_at(job, task.number - job.chains), true, next.place * N1 + first + after,
+             task.tile * WARPS + threadIdx.x / WARP, WARP);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fused(const Job job) {
