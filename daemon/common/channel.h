@@ -18,7 +18,7 @@ enum { TOKEN_SIZE = 32, NAME_SIZE_MAX = 255 };
 #define WORKER_SETUP_FIELDS(F) \
     F(version, STR, REQUIRED) F(cpu, BOOL, REQUIRED) F(index, U32, REQUIRED) \
     F(ordinal, U32, REQUIRED) F(warm_memory, U64, REQUIRED) F(sources, ARRAY, REQUIRED) \
-    F(ffts, ARRAY, REQUIRED) F(coredump_dir, STR, OPTIONAL)
+    F(ffts, ARRAY, REQUIRED) F(coredump_dir, STR, OPTIONAL) F(jit_cache, STR, OPTIONAL)
 // clang-format on
 FIELDS(WorkerSetup, worker_setup, WORKER_SETUP_FIELDS)
 

@@ -26,7 +26,7 @@ static void disk_path(const User *user, const uint8_t *key, char path[PATH_MAX])
         size += sprintf(path + size, "%02x", key[i]);
 }
 
-static void folders_make(char path[PATH_MAX]) {
+void disk_make_folders(char *path) {
     for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         mkdir(path, 0700);
@@ -66,7 +66,7 @@ bool disk_write(const User *user, const uint8_t key[BUILD_KEY_SIZE], Str artifac
     disk_path(user, key, path);
     if (!path[0])
         return false;
-    folders_make(path);
+    disk_make_folders(path);
     snprintf(unfinished, sizeof unfinished, "%s.XXXXXX", path);
     uint8_t header[CACHE_HEADER_SIZE];
     cache_entry_header(key, artifact, header);

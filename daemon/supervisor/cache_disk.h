@@ -15,3 +15,6 @@ void disk_remove(const User *user, const uint8_t key[BUILD_KEY_SIZE]);
 /* Visits the user's files, the least recently used first, and removes unfinished ones. */
 void disk_scan(User *user,
                void (*visit)(User *user, const uint8_t key[BUILD_KEY_SIZE], uint64_t size));
+
+/* Makes those that lead up to the last slash, private to the daemon. */
+void disk_make_folders(char *path);

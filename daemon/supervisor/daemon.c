@@ -192,5 +192,6 @@ int daemon_run(int argc, char **argv) {
     uv_run(kilnd.loop, UV_RUN_DEFAULT);
     list_for_each(Session, session, &sessions, link)
         session_free(session);
+    jit_caches_sweep();
     return kilnd.exit_status;
 }

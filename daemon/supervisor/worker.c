@@ -43,6 +43,7 @@ static void source_pack(const char *path) {
 }
 
 bool workers_open(Error *error) {
+    jit_caches_open();
     pack_array(&warm_sources, NULL);
     for (unsigned i = 0; i < kilnd.config.warm_source_count; i++)
         source_pack(kilnd.config.warm_sources[i]);
@@ -50,7 +51,8 @@ bool workers_open(Error *error) {
     return !warm_sources.failed || fail_memory(error);
 }
 
-static int setup_create(unsigned device, bool dumps, Error *error) {
+static int setup_create(const Worker *worker, bool dumps, Error *error) {
+    unsigned device = worker->device;
     const Config *config = &kilnd.config;
     CLEANUP(pack_free) Pack setup = {0};
     pack_map(&setup, NULL);
@@ -63,6 +65,8 @@ static int setup_create(unsigned device, bool dumps, Error *error) {
     pack_u64(&setup, "warm_memory", config->warm_memory);
     if (dumps)
         pack_text(&setup, "coredump_dir", config->coredump_dir);
+    if (worker->jit_cache.path)
+        pack_text(&setup, "jit_cache", worker->jit_cache.path);
     pack_encoded(&setup, "sources", pack_bytes(&warm_sources));
     pack_array(&setup, "ffts");
     for (unsigned i = 0; i < config->warm_fft_count; i++)
@@ -84,6 +88,7 @@ static void worker_free(Worker *worker) {
     if (worker->board)
         munmap(worker->board, sizeof *worker->board);
     fd_close(&worker->channel);
+    jit_cache_close(&worker->jit_cache);
     free(worker);
 }
 
@@ -213,8 +218,9 @@ static bool worker_prepare(Worker *worker, bool dumps, int fds[CHILD_FDS_MAX], E
         return fail_errno(error, "create a worker's channel");
     worker->channel = pair[0];
     fds[0] = pair[1];
+    jit_cache_open(&worker->jit_cache);
     if ((fds[1] = memfile_create("kiln-board", sizeof(Board), error)) < 0 ||
-        (fds[2] = setup_create(worker->device, dumps, error)) < 0)
+        (fds[2] = setup_create(worker, dumps, error)) < 0)
         return false;
     void *board = mmap(NULL, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, fds[1], 0);
     if (board == MAP_FAILED)

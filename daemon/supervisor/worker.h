@@ -1,6 +1,7 @@
 /* A worker process as the supervisor sees it: its channel, its board and what it has charged. */
 #pragma once
 
+#include "daemon/supervisor/jit_cache.h"
 #include "daemon/supervisor/slabs.h"
 
 /* The time that an ending worker has to answer its clients. */
@@ -47,6 +48,7 @@ typedef struct Worker {
     uv_process_t process;
     uv_poll_t poll;
     int channel;
+    JitCache jit_cache;
     List outbox;
     unsigned outbox_count, open_handles;
     bool hung_up;

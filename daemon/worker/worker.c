@@ -13,9 +13,11 @@
 #include "daemon/worker/attributes.h"
 #include "daemon/worker/output.h"
 
+#define JIT_CACHE_BYTES "268435456"
+
 static Document setup_document;
 static WorkerSetup setup;
-static char *coredump_dir;
+static char *coredump_dir, *jit_cache;
 
 const WorkerSetup *worker_setup(void) {
     return &setup;
@@ -29,6 +31,10 @@ void worker_describe(DeviceInfo *info) {
     snprintf(info->target, sizeof info->target, "sm_%d", 10 * device.major + device.minor);
 }
 
+static bool path_copy(Str path, char **copy, Error *error) {
+    return !path.size || (*copy = strndup(path.data, path.size)) || fail_memory(error);
+}
+
 static bool setup_read(Error *error) {
     Str bytes;
     if (!memfile_map(WORKER_SETUP_FD, SIZE_MAX, &bytes, error) ||
@@ -39,10 +45,17 @@ static bool setup_read(Error *error) {
     if (!str_is(setup.version, KILN_VERSION))
         return fail(error, ERR_NO_DEVICE, "kiln was upgraded to %s; restart kilnd", KILN_VERSION);
     warm_set_bound(setup.warm_memory);
-    if (setup.has.coredump_dir &&
-        !(coredump_dir = strndup(setup.coredump_dir.data, setup.coredump_dir.size)))
-        return fail_memory(error);
-    return true;
+    return path_copy(setup.coredump_dir, &coredump_dir, error) &&
+           path_copy(setup.jit_cache, &jit_cache, error);
+}
+
+/* Left to itself, the driver would share one cache among all users. */
+static void jit_cache_choose(void) {
+    setenv("CUDA_CACHE_MAXSIZE", JIT_CACHE_BYTES, 0);
+    if (jit_cache)
+        setenv("CUDA_CACHE_PATH", jit_cache, 1);
+    else
+        setenv("CUDA_CACHE_DISABLE", "1", 1);
 }
 
 static bool worker_confine(Error *error) {
@@ -50,7 +63,7 @@ static bool worker_confine(Error *error) {
     Error ignored;
     paths_toolkit(&toolkit, &ignored);
     const char *readable[] = {"/usr", "/lib", "/lib64", "/etc", "/sys", "/proc", toolkit.lib, NULL};
-    const char *writable[] = {"/dev", "/proc/self", coredump_dir, NULL};
+    const char *writable[] = {"/dev", "/proc/self", jit_cache ? jit_cache : "", coredump_dir, NULL};
     return confine_self(&(Confinement){readable, writable, .dumps = coredump_dir}, error);
 }
 
@@ -61,8 +74,10 @@ bool worker_open(int *device_count, Error *error) {
         return fail_errno(error, "map the board");
     close(WORKER_BOARD_FD);
     const char *dump_file = NULL;
-    return setup_read(error) && output_capture(error) && driver_load(setup.cpu, error) &&
-           worker_confine(error) &&
+    if (!setup_read(error))
+        return false;
+    jit_cache_choose();
+    return output_capture(error) && driver_load(setup.cpu, error) && worker_confine(error) &&
            (!coredump_dir || (dump_file = coredump_prepare(coredump_dir, error))) &&
            device_open(setup.cpu, (int)setup.ordinal, dump_file, board, device_count, error) &&
            (!dump_file || coredump_enable(error));

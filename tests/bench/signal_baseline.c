@@ -152,7 +152,6 @@ double baseline_open(kiln *k, uint64_t seed) {
         fprintf(stderr, "bench-signal: %s\n", error.message);
         exit(1);
     }
-    unsetenv("CUDA_CACHE_DISABLE"); /* plans for several batch sizes share their kernels */
     REQUIRE(cu.cuInit(0));
     REQUIRE(cu.cuDevicePrimaryCtxRetain(&context, 0));
     REQUIRE(cu.cuCtxSetCurrent(context));

@@ -32,7 +32,8 @@ static struct {
 
 static int file_note(const char *path, const struct stat *status, int type, struct FTW *walk) {
     (void)walk;
-    if (type == FTW_F && status->st_size > 0 && found.count < COUNT_OF(found.paths)) {
+    if (type == FTW_F && status->st_size > 0 && !strstr(path, "/jit/") &&
+        found.count < COUNT_OF(found.paths)) {
         snprintf(found.paths[found.count++], PATH_MAX, "%s", path);
         found.bytes += (uint64_t)status->st_size;
     }

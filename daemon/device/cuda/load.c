@@ -31,8 +31,7 @@ static const char *entries_fill(Driver *driver, void *library, const Entry *entr
 }
 
 bool cuda_fill(Driver *driver, Error *error) {
-    /* kiln has its own compile cache, and loads kernels itself at the gate. */
-    setenv("CUDA_CACHE_DISABLE", "1", 1);
+    /* kiln loads kernels itself, at the gate. */
     setenv("CUDA_MODULE_LOADING", "LAZY", 1);
 
     void *cuda = dlopen("libcuda.so.1", RTLD_NOW);
