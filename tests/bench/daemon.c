@@ -108,12 +108,6 @@ static bool bench_prepare(Bench *bench, Error *error) {
     return ready;
 }
 
-/* A client that took the spare worker has another started, which must not disturb a row. */
-static bool spare_await(Bench *bench, Error *error) {
-    return eventually(20000, daemon_stat(&bench->daemon, "devices.0.spares") > 0) ||
-           fail(error, ERR_INTERNAL, "no spare worker became ready");
-}
-
 static bool row_is_named(const Row *row, char **names) {
     for (; *names; names++)
         if (!strcmp(*names, row->name))
@@ -128,7 +122,7 @@ static unsigned rows_run(Bench *bench, char **names) {
         if ((*names && !row_is_named(row, names)) || (!bench->soak_s && !strcmp(row->name, "soak")))
             continue;
         Error error = {0};
-        if (!spare_await(bench, &error) || !row->run(bench, &error)) {
+        if (!daemon_wait_spare(&bench->daemon, &error) || !row->run(bench, &error)) {
             printf("| %s: %s | | | | | failed |\n", row->name, error.message);
             failures++;
         } else if (bench->smoke) {

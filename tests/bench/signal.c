@@ -12,10 +12,11 @@ static const char USAGE[] =
     "A ROW is a length such as 1000 or 2^20, or `radar`. --quick tries fewer batch sizes.\n";
 
 static const char *const DEFAULT_ROWS[] = {
-    "2^4",  "2^6",    "2^8",    "2^9",   "2^10",  "2^11",   "2^12",   "2^13",    "2^14",
-    "2^15", "2^16",   "2^17",   "2^18",  "2^19",  "2^20",   "2^21",   "2^22",    "24",
-    "100",  "1000",   "3072",   "20000", "48000", "100000", "441000", "1000000", "3000000",
-    "999",  "101000", "130048", "131",   "1517",  "254",    "4099",   "65537",   "radar"};
+    "2^4",    "2^6",     "2^8",     "2^9",   "2^10",   "2^11",   "2^12",    "2^13",
+    "2^14",   "2^15",    "2^16",    "2^17",  "2^18",   "2^19",   "2^20",    "2^21",
+    "2^22",   "24",      "100",     "1000",  "3072",   "20000",  "48000",   "100000",
+    "441000", "1000000", "3000000", "999",   "101000", "130048", "131",     "1517",
+    "254",    "4099",    "508",     "20011", "65231",  "65537",  "1000003", "radar"};
 
 enum { ROWS_MAX = 64, REPEATS = 9, TEMPLATES_MAX = 1 << 20, N_MAX = 1 << 22 };
 enum { RADAR_SAMPLES = 4096, RADAR_TEMPLATES = 16, RADAR_PULSES = 3000, RADAR_WARMUP = 10 };
@@ -253,9 +254,10 @@ int main(int argc, char **argv) {
         setenv("KILN_SOCKET", daemon.socket, 1);
         kiln_code code = kiln_connect(&bench.k, NULL);
         require_kiln(bench.k, code);
-        for (int way = 0; radar && way < 2; way++)
+        ok = daemon_wait_spare(&daemon, &error);
+        for (int way = 0; ok && radar && way < 2; way++)
             radar_run(bench.k, quick || !test_on_gpu() ? RADAR_PULSES / 3 : RADAR_PULSES, way);
-        if (count)
+        if (ok && count)
             table_run(&bench, names, problems, count, quick);
         kiln_close(bench.k);
     }

@@ -56,6 +56,11 @@ void daemon_spawn(Daemon *daemon, const DaemonOptions *options) {
     }
 }
 
+bool daemon_wait_spare(Daemon *daemon, Error *error) {
+    return eventually(20000, daemon_stat(daemon, "devices.0.spares") > 0) ||
+           fail(error, ERR_INTERNAL, "no spare worker became ready");
+}
+
 int daemon_wait_exit(Daemon *daemon, unsigned timeout_ms) {
     if (daemon->pid && (daemon->status = process_wait(daemon->pid, timeout_ms)) >= 0)
         daemon->pid = 0;

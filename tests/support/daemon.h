@@ -35,6 +35,8 @@ void daemon_spawn(Daemon *daemon, const DaemonOptions *options);
 bool daemon_wait_ready(Daemon *daemon, Error *error);
 /* Both of the above. A failure prints the log. */
 bool daemon_start(Daemon *daemon, const DaemonOptions *options, Error *error);
+/* A client that takes the spare worker has another started, which would disturb a benchmark. */
+bool daemon_wait_spare(Daemon *daemon, Error *error);
 /* Waits for it to end, by itself or after a signal from the caller; returns `status`, or -1. */
 int daemon_wait_exit(Daemon *daemon, unsigned timeout_ms);
 /*
