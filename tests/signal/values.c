@@ -12,20 +12,21 @@ SIGNAL_TEST(test_fused_lengths) {
             search_check_length(k, 1U << log, KILN_PATH_FUSED);
 }
 
-SIGNAL_TEST(test_mixed_lengths) {
+/* The CPU device takes only the first three. */
+static void lengths_check(const uint32_t *lengths, size_t count) {
     kiln *k = test_connect();
     bool all = test_on_gpu() || test_is_full();
     test_time_limit(all ? 900 : 120);
-    for (size_t i = 0; i < (all ? COUNT_OF(MIXED_LENGTHS) : 3); i++)
-        search_check_length(k, MIXED_LENGTHS[i], KILN_PATH_FUSED);
+    for (size_t i = 0; i < (all ? count : 3); i++)
+        search_check_length(k, lengths[i], KILN_PATH_FUSED);
+}
+
+SIGNAL_TEST(test_mixed_lengths) {
+    lengths_check(MIXED_LENGTHS, COUNT_OF(MIXED_LENGTHS));
 }
 
 SIGNAL_TEST(test_chirp_lengths) {
-    kiln *k = test_connect();
-    bool all = test_on_gpu() || test_is_full();
-    test_time_limit(all ? 900 : 120);
-    for (size_t i = 0; i < (all ? COUNT_OF(CHIRP_LENGTHS) : 3); i++)
-        search_check_length(k, CHIRP_LENGTHS[i], KILN_PATH_FUSED);
+    lengths_check(CHIRP_LENGTHS, COUNT_OF(CHIRP_LENGTHS));
 }
 
 /* Pairs that follow each other through one intermediate, in both orientations, must not mix. */
