@@ -106,11 +106,13 @@ TEST(test_warm_lengths_build_nothing) {
     Search prime = search_new(k, 1009, 1, 1, 100, KILN_PATH_AUTO);
     Search many = search_new(k, 1009, test_on_gpu() ? 5000 : 1, 1, 505, KILN_PATH_AUTO);
     uint64_t built = daemon_builds(daemon);
+    uint64_t fused = daemon_my_stat(daemon, "counters.fused_correlates");
     search_records(&many, KILN_OUTPUT_MAX, 0, 0);
     search_records(&smooth, KILN_OUTPUT_MAX, 0, 0);
     search_records(&prime, KILN_OUTPUT_MAX, 0, 0);
     check_int(daemon_builds(daemon), ==, built);
-    check_int(daemon_my_stat(daemon, "counters.fused_correlates"), ==, test_on_gpu() ? 2 : 0);
+    check_int(daemon_my_stat(daemon, "counters.fused_correlates"), ==,
+              fused + (test_on_gpu() ? 2 : 0));
     prime.options.n = 1013;
     search_records(&prime, KILN_OUTPUT_MAX, 0, 0);
     check_int(daemon_builds(daemon), >, built);
