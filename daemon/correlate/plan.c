@@ -120,10 +120,13 @@ static bool plan_build(Plan *plan, const PlanSpec *spec, Error *error) {
         plan->has_callbacks = false;
         result = plan_make(plan, spec);
     }
-    if (result)
+    /* cuFFT may still be copying its tables in the default stream, which ours do not wait for. */
+    bool ok = device_check_fft(result, "make an FFT plan", error) &&
+              device_check(cu.cuStreamSynchronize(NULL), "load an FFT plan", error);
+    if (!ok)
         plan_clear(plan);
     gate_leave();
-    return device_check_fft(result, "make an FFT plan", error);
+    return ok;
 }
 
 static bool plan_prepare(Plan *plan, const PlanSpec *spec, Error *error) {

@@ -113,6 +113,7 @@ static void transform_check(CUstream stream, cufftType type, int rank, Placement
     cu_ok(cu.cufftMakePlanMany64(plan, rank, n + 3 - rank, loose ? in.embed + 3 - rank : NULL,
                                  in.stride, in.distance, loose ? out.embed + 3 - rank : NULL,
                                  out.stride, out.distance, type, BATCH, &work));
+    cu_ok(cu.cuStreamSynchronize(NULL));
     cu_ok(cu.cufftSetStream(plan, stream));
     cu_ok(cu.cufftXtExec(plan, in.data, out.data, sign));
     cu_ok(cu.cufftDestroy(plan));

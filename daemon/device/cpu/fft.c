@@ -7,8 +7,9 @@
 
 #include <fftw3.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
-enum { RANK_MAX = 3, PLANS_MAX = 4096, WORK_ALIGNMENT = 64 };
+enum { RANK_MAX = 3, PLANS_MAX = 4096, WORK_ALIGNMENT = 64, UPLOAD_US = 1000 };
 #define POINTS_MAX ((long long)1 << 30)
 
 /* One side of a transform, padded in front to three dimensions. */
@@ -18,7 +19,8 @@ typedef struct {
 } Layout;
 
 typedef struct {
-    unsigned references; /* its handle's, and one for each queued execution */
+    unsigned references; /* its handle's, and one for each queued task */
+    atomic_bool uploaded;
     bool own_work, single, packed;
     fftw_plan fftw;
     Layout in, out;
@@ -188,6 +190,26 @@ static fftw_plan plan_ask_fftw(const Plan *plan, char *work) {
     return fftw_plan_dft(RANK_MAX, n, in, out, FFTW_FORWARD, flags);
 }
 
+static void execution_release(Task *task) {
+    plan_release(((Execution *)task)->plan);
+}
+
+static cufftResult execution_submit(const Execution *run, CUstream stream) {
+    Task *task = task_clone(&run->task, sizeof *run);
+    if (!task)
+        return CUFFT_ALLOC_FAILED;
+    pthread_mutex_lock(&lock);
+    run->plan->references++;
+    pthread_mutex_unlock(&lock);
+    return stream_submit(stream, task) ? CUFFT_EXEC_FAILED : CUFFT_SUCCESS;
+}
+
+/* As cuFFT's tables do, a plan arrives late, by the default stream. Until then it does nothing. */
+static void upload_run(Task *task) {
+    usleep(UPLOAD_US);
+    atomic_store(&((Execution *)task)->plan->uploaded, true);
+}
+
 // NOLINTBEGIN(readability-non-const-parameter): cuFFT's signature
 static cufftResult plan_make(cufftHandle handle, int rank, long long *sizes, long long *in_embed,
                              long long in_stride, long long in_distance, long long *out_embed,
@@ -215,11 +237,14 @@ static cufftResult plan_make(cufftHandle handle, int rank, long long *sizes, lon
         plan->work = plan->allocated = work;
     else
         fftw_free(work);
-    return plan->fftw ? CUFFT_SUCCESS : CUFFT_INTERNAL_ERROR;
+    return plan->fftw ? execution_submit(&(Execution){{upload_run, execution_release}, plan}, NULL)
+                      : CUFFT_INTERNAL_ERROR;
 }
 
 static void execution_run(Task *task) {
     Execution *run = (Execution *)task;
+    if (!atomic_load(&run->plan->uploaded))
+        return;
     void *in = run->work;
     void *out = (char *)run->work + layout_work(&run->in);
     for (long long index = 0; index < run->plan->batch; index++) {
@@ -232,10 +257,6 @@ static void execution_run(Task *task) {
             fftw_execute_dft(run->plan->fftw, in, out);
         layout_move(run, &run->out, index, run->to, out, false);
     }
-}
-
-static void execution_release(Task *task) {
-    plan_release(((Execution *)task)->plan);
 }
 
 static cufftResult plan_execute(cufftHandle handle, void *from, void *to, int direction) {
@@ -260,13 +281,7 @@ static cufftResult plan_execute(cufftHandle handle, void *from, void *to, int di
         Layout *padded = run.in.parts == 1 ? &run.in : &run.out;
         layout_pack(padded, 2 * (padded->size[2] / 2 + 1));
     }
-    Task *task = task_clone(&run.task, sizeof run);
-    if (!task)
-        return CUFFT_ALLOC_FAILED;
-    pthread_mutex_lock(&lock);
-    plan->references++;
-    pthread_mutex_unlock(&lock);
-    return stream_submit(plan->stream, task) ? CUFFT_EXEC_FAILED : CUFFT_SUCCESS;
+    return execution_submit(&run, plan->stream);
 }
 
 void fft_fill(Driver *driver) {
