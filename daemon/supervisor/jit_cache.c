@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "daemon/common/sanitizer.h"
 #include "daemon/supervisor/cache_disk.h"
 #include "daemon/supervisor/daemon.h"
 
@@ -90,3 +91,10 @@ void jit_cache_close(JitCache *cache) {
     cache->path = NULL;
     sweep_start();
 }
+
+#if THREAD_SANITIZED
+/* It sees neither openat nor libuv's close, so it takes a reused descriptor for a shared one. */
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void) {
+    return "race:entry_sweep\n";
+}
+#endif
