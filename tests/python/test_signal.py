@@ -215,4 +215,4 @@ def test_fused_kernels_for_random_lengths(daemon, rng):
     lengths += [int(2 * (most / 4) ** rng.uniform(0.2, 1)) for _ in range(count // 2)]
     print(lengths)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(check, lengths, rng.integers(1 << 32, size=count)))
+        list(pool.map(check, lengths, rng.integers(1 << 32, size=len(lengths))))
