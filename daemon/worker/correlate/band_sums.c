@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/correlate/sizes.h"
-#include "daemon/worker/signal_fields.h"
+#include "daemon/worker/correlate/fields.h"
 
 #define SUMS_REPLY_MAX (64 * MIB)
 

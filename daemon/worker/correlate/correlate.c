@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "daemon/correlate/sizes.h"
-#include "daemon/worker/signal_fields.h"
+#include "daemon/worker/correlate/fields.h"
 
 static const char *const OUTPUTS[] = {"max", "peaks", "complex", "power", "half", "real", "none"};
 static const char *const PATHS[] = {"auto", "fused", "cufft"};

@@ -3,7 +3,7 @@
 
 #include "daemon/correlate/sizes.h"
 #include "daemon/correlate/transform.h"
-#include "daemon/worker/signal_fields.h"
+#include "daemon/worker/correlate/fields.h"
 
 #define BATCH_SAMPLES_MAX ((uint64_t)1 << 48)
 

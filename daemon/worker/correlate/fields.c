@@ -1,4 +1,4 @@
-#include "daemon/worker/signal_fields.h"
+#include "daemon/worker/correlate/fields.h"
 
 #include <inttypes.h>
 #include <math.h>
