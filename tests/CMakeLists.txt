@@ -1,7 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET GLOBAL cmocka)
 
 # kiln_test(NAME SOURCES file... [LIBS target...]): a cmocka program, built as tests/test-NAME.
-# Exit status 77 reports it skipped.
+# A program that skipped any of its tests exits with 77, which CTest reports as skipped.
 function(kiln_test name)
   cmake_parse_arguments(arg "" "" "SOURCES;LIBS" ${ARGN})
   add_executable(test-${name} ${arg_SOURCES})

@@ -56,7 +56,8 @@ void test_time_limit(unsigned seconds) {
 }
 
 void test_skip(const char *reason) {
-    print_message("skipped: %s\n", reason);
+    print_message("%s: skipped %s: %s\n", program_invocation_short_name,
+                  run.current ? run.current->name : "its tests", reason);
     run.finished = true;
     run.skipped++;
     skip();
@@ -255,5 +256,9 @@ int test_run(const struct CMUnitTest *tests, size_t count, CMFixtureFunction set
         print_error("[  FAILED  ] a daemon or the group did not end cleanly\n");
     if (failed || run.unclean)
         return 1;
-    return run.skipped == total ? EXIT_SKIPPED : 0;
+    if (!run.skipped)
+        return 0;
+    print_message("%s: skipped %zu of its %zu tests, and the rest passed\n",
+                  program_invocation_short_name, run.skipped, total);
+    return EXIT_SKIPPED;
 }

@@ -28,7 +28,7 @@
 
 /*
  * Runs the tests, each with its own random stream and a time limit, and prints the daemons' logs
- * after a failure. Returns the exit status, which is 77 if every test was skipped.
+ * after a failure. Returns the exit status: 1 if a test failed, else 77 if any was skipped.
  */
 #define test_main(tests, setup, teardown) test_run(tests, COUNT_OF(tests), setup, teardown)
 int test_run(const struct CMUnitTest *tests, size_t count, CMFixtureFunction setup,
