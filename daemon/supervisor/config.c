@@ -4,11 +4,14 @@
 #include <ini.h>
 #include <libgen.h>
 #include <limits.h>
-#include <pwd.h>
 #include <stdio.h>
+
+#include "daemon/supervisor/config_text.h"
 
 /* Debian's inih lets a program raise the limit of 200 bytes a line; others fix it when built. */
 extern int ini_max_line __attribute__((weak));
+/* Comments are removed here instead, since inih would also find them between quotes. */
+extern bool ini_allow_inline_comments __attribute__((weak));
 
 /* Sets of keys, as bits by their place in the table. */
 typedef uint64_t KeySet;
@@ -67,7 +70,9 @@ static bool entry_apply(Loader *loader, const char *section, const char *name, c
     if ((loader->from_file & key_bit(key)) && key->type != KEY_SOURCES && key->type != KEY_FFTS)
         return fail(loader->error, ERR_BAD_ARGUMENT, "set twice");
     loader->from_file |= key_bit(key);
-    return key_set(key, loader->config, value, loader->folder, loader->error);
+    bool is_path = key->type == KEY_PATH || key->type == KEY_SOURCES;
+    CLEANUP(pointer_free) char *text = text_from_file(value, is_path, loader->error);
+    return text && key_set(key, loader->config, text, loader->folder, loader->error);
 }
 
 static int entry_handle(void *context, const char *section, const char *name, const char *value) {
@@ -77,6 +82,13 @@ static int entry_handle(void *context, const char *section, const char *name, co
         loader->failed = true;
     }
     return !loader->failed;
+}
+
+/* Whether the line so far ends within a quoted value. */
+static bool line_is_in_quotes(char *line, int size) {
+    line[size] = '\0';
+    const char *value = line + strcspn(line, "=:");
+    return *value && text_is_in_quotes(value + 1 + strspn(value + 1, " \t"));
 }
 
 /*
@@ -92,7 +104,7 @@ static char *line_read(char *line, int capacity, void *context) {
     int size = 0;
     bool comment = false;
     for (bool blank = true; c != EOF && c != '\n'; c = getc(loader->file)) {
-        comment |= blank && (c == '#' || c == ';');
+        comment |= blank && (c == '#' || c == ';') && !line_is_in_quotes(line, size);
         blank = c == ' ' || c == '\t';
         if (c == '\0' || size == capacity - 2) {
             if (c == '\0')
@@ -120,6 +132,8 @@ static bool file_apply(Loader *loader, const char *path) {
     loader->folder = dirname(copy);
     if (&ini_max_line)
         ini_max_line = 2 * PATH_MAX;
+    if (&ini_allow_inline_comments)
+        ini_allow_inline_comments = false;
     int first_bad = ini_parse_stream(line_read, loader, entry_handle, loader);
     int read_error = ferror(loader->file) ? errno : 0;
     fclose(loader->file);
@@ -199,11 +213,7 @@ static bool cache_default(Config *config, Error *error) {
     folder = folder_from_environment("XDG_CACHE_HOME");
     if (folder)
         return key_set(key, config, "kiln", folder, error);
-    folder = folder_from_environment("HOME");
-    const struct passwd *user = folder ? NULL : getpwuid(geteuid());
-    if (!folder && !user)
-        return fail(error, ERR_BAD_ARGUMENT, "there is no home folder; give --cache-dir");
-    return key_set(key, config, ".cache/kiln", folder ? folder : user->pw_dir, error);
+    return key_set(key, config, "~/.cache/kiln", NULL, error) || fail_within(error, "--cache-dir");
 }
 
 static bool timeouts_settle(const Loader *loader) {

@@ -4,6 +4,7 @@
 #include <sys/un.h>
 
 #include "daemon/supervisor/config_keys.h"
+#include "daemon/supervisor/config_text.h"
 
 #define DIGITS "0123456789"
 
@@ -106,11 +107,12 @@ static bool ordinals_parse(const char *text, DeviceChoice *choice) {
 
 static bool device_parse(const char *text, DeviceChoice *choice, Error *error) {
     *choice = (DeviceChoice){0};
-    if (!strcmp(text, "cuda") || (!strncmp(text, "cuda:", 5) && ordinals_parse(text + 5, choice)))
+    if (!strcasecmp(text, "cuda") ||
+        (!strncasecmp(text, "cuda:", 5) && ordinals_parse(text + 5, choice)))
         return true;
     double count = 1;
-    if (!strcmp(text, "cpu") ||
-        (!strncmp(text, "cpu:", 4) && quantity_parse(&counts, text + 4, &count) && count >= 1 &&
+    if (!strcasecmp(text, "cpu") ||
+        (!strncasecmp(text, "cpu:", 4) && quantity_parse(&counts, text + 4, &count) && count >= 1 &&
          count <= DEVICES_MAX)) {
         *choice = (DeviceChoice){.cpu = true, .count = (unsigned)count};
         for (unsigned i = 0; i < choice->count; i++)
@@ -124,9 +126,12 @@ static bool device_parse(const char *text, DeviceChoice *choice, Error *error) {
 static bool path_parse(const char *text, const char *folder, char **path, Error *error) {
     if (!*text)
         return fail_expected(error, "a path", text);
-    bool joined = folder && *text != '/';
+    CLEANUP(pointer_free) char *expanded = path_expand_home(text, error);
+    if (!expanded)
+        return false;
+    bool joined = folder && *expanded != '/';
     char *copy;
-    if (asprintf(&copy, "%s%s%s", joined ? folder : "", joined ? "/" : "", text) < 0)
+    if (asprintf(&copy, "%s%s%s", joined ? folder : "", joined ? "/" : "", expanded) < 0)
         return fail_memory(error);
     free(*path);
     *path = copy;

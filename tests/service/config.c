@@ -83,6 +83,40 @@ static void files_from_any_editor_are_read(void **state) {
     assert_int_equal(config->warm_ffts[1], 1000);
 }
 
+static void paths_are_read_as_a_shell_user_writes_them(void **state) {
+    static const char *const cases[][2] = {
+        {"~/kc", "/home/a/kc"},
+        {"~", "/home/a"},
+        {"~root/kc", "/root/kc"},
+        {"\"~/my cache\" # note", "/home/a/my cache"},
+        {"'/a #1 ;2'", "/a #1 ;2"},
+        {"\u201c/a b\u201d", "/a b"},
+        {"\"kc\"", "/proc/self/fd/kc"},
+        {"$HOME/kc", "/home/a/kc"},
+        {"\"/scratch/${USER}_kc\"", "/scratch/a_kc"},
+        {"'/$HOME'", "/$HOME"},
+        {"/bob's cache # note", "/bob's cache"},
+        {"/a/~b", "/a/~b"},
+    };
+    Loaded *loaded = *state;
+    setenv("HOME", "/home/a", 1);
+    setenv("USER", "a", 1);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char text[256];
+        snprintf(text, sizeof text, "[daemon]\ncache_dir = %s\r\n[warm]\nsource: %s", cases[i][0],
+                 cases[i][0]);
+        LOAD(loaded, text, NULL);
+        assert_true(loaded->ok);
+        assert_string_equal(loaded->config.cache_dir, cases[i][1]);
+        assert_string_equal(loaded->config.warm_sources[0], cases[i][1]);
+    }
+    /* A shell leaves a ~ after = alone, and has already dealt with quotes and variables. */
+    LOAD(loaded, "[daemon]\ndevice = \"CPU\"\nspares = '2'\n", "--cache-dir=~/$x");
+    assert_true(loaded->ok && loaded->config.device.cpu);
+    assert_int_equal(loaded->config.spares, 2);
+    assert_string_equal(loaded->config.cache_dir, "/home/a/$x");
+}
+
 static void flags_override_the_file(void **state) {
     Loaded *loaded = *state;
     const Config *config = &loaded->config;
@@ -111,6 +145,12 @@ static void mistakes_in_the_file_name_line_and_key(void **state) {
         {"[daemon]\nspares\nspares = x\n", ":2: expected [section] or key = value"},
         {"[daemon\n", ":1: expected [section]"},
         {"[daemon]\nsocket =\n", ":2: socket: expected a path"},
+        {"[daemon]\ncache_dir = \"/a\n", ":2: cache_dir: quotes must enclose the whole value"},
+        {"[daemon]\ncache_dir = /a/\"b c\"\n", ":2: cache_dir: quotes must enclose"},
+        {"[daemon]\ncache_dir = \"\"\n", ":2: cache_dir: expected a path"},
+        {"[daemon]\ncache_dir = $KILN_UNSET/kc\n", ":2: cache_dir: $KILN_UNSET is not set"},
+        {"[daemon]\ncache_dir = $(pwd)/kc\n", ":2: cache_dir: expected $NAME or ${NAME}"},
+        {"[daemon]\ncache_dir = ~no-such-user/kc\n", "no home folder for ~no-such-user"},
         {"[limits]\nidle_timeout = 30\n", ":2: idle_timeout: expected a time with a unit"},
         {"[quota]\nworkers = 0\nslabs = x\n", ":2: workers: 0 is not between 1 and 1024"},
         {"[limits]\ndefault_timeout = 2h\n", "is above max_timeout"},
@@ -170,6 +210,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(defaults_follow_the_environment, &loaded),
         cmocka_unit_test_prestate(files_from_any_editor_are_read, &loaded),
+        cmocka_unit_test_prestate(paths_are_read_as_a_shell_user_writes_them, &loaded),
         cmocka_unit_test_prestate(flags_override_the_file, &loaded),
         cmocka_unit_test_prestate(mistakes_in_the_file_name_line_and_key, &loaded),
         cmocka_unit_test_prestate(mistakes_in_flags_name_the_flag, &loaded),
