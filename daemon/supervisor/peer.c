@@ -155,6 +155,8 @@ static Peer *peer_new(int fd, Error *error) {
         error_set_errno(error, "read the peer's credentials");
         return NULL;
     }
+    if (!access_identify(credentials.uid, error))
+        return NULL;
     User *user = user_get(credentials.uid);
     uint64_t limit = quota_limit(RESOURCE_CONNECTIONS);
     if (user && user->sockets >= limit + SOCKETS_SPARE) {

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -60,6 +61,34 @@ TEST(without_landlock_other_users_need_the_operators_word) {
     assert_false(map_bool(daemon_stats(daemon), "landlock"));
     assert_true(daemon_log_has(daemon, "Landlock"));
     client_work(client_open());
+}
+
+/* Enters a user namespace that maps only root. */
+static bool namespace_try(void) {
+    return unshare(CLONE_NEWUSER) == 0 && file_put("/proc/self/setgroups", str_from("deny")) &&
+           file_put("/proc/self/uid_map", str_from("0 0 1")) &&
+           file_put("/proc/self/gid_map", str_from("0 0 1"));
+}
+
+static void namespace_enter(void) {
+    check(namespace_try(), "cannot enter a user namespace: %m");
+}
+
+TEST(users_that_a_namespace_does_not_map_are_refused) {
+    enum { NOBODY = 65534 };
+    skip_without_root();
+    pid_t child = process_fork();
+    if (child == 0)
+        _exit(!namespace_try());
+    if (process_wait(child, 10000) != 0)
+        test_skip("user namespaces are not available");
+    Daemon *daemon = test_daemon(.program = "kilnd-for-anyone", .before_exec = namespace_enter,
+                                 .flags = WORDS("--socket-mode", "0666"));
+    Raw *unmapped = raw_silent_as(daemon, OTHER_UID);
+    check_error(raw_receive(unmapped), &unmapped->error, ERR_DENIED, "user namespace");
+    test_raw(daemon);
+    /* Where every user is mapped, that uid is one user like any other. */
+    raw_as(*state, NOBODY);
 }
 
 TEST(workers_caches_and_names_are_per_user) {
@@ -163,6 +192,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cpu_device_serves_only_its_own_user),
         cmocka_unit_test(without_landlock_other_users_need_the_operators_word),
+        cmocka_unit_test(users_that_a_namespace_does_not_map_are_refused),
         cmocka_unit_test(workers_caches_and_names_are_per_user),
         cmocka_unit_test(statistics_show_a_user_their_own_and_root_everything),
         cmocka_unit_test(a_token_is_bound_to_its_user),
