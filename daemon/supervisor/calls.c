@@ -1,13 +1,13 @@
 /* What workers say and ask. Nothing in a packet is taken on trust. */
-#include "daemon/supervisor/worker.h"
+#include "daemon/supervisor/workers/worker.h"
 
 #include "daemon/common/memfile.h"
-#include "daemon/supervisor/builds.h"
-#include "daemon/supervisor/cache.h"
+#include "daemon/supervisor/cache/cache.h"
 #include "daemon/supervisor/log.h"
-#include "daemon/supervisor/pool.h"
-#include "daemon/supervisor/pressure.h"
-#include "daemon/supervisor/stats.h"
+#include "daemon/supervisor/reports/stats.h"
+#include "daemon/supervisor/workers/builds.h"
+#include "daemon/supervisor/workers/fleet.h"
+#include "daemon/supervisor/workers/pressure.h"
 
 typedef struct {
     Worker *worker;

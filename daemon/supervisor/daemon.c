@@ -7,10 +7,10 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/common/confine.h"
-#include "daemon/supervisor/builds.h"
-#include "daemon/supervisor/listener.h"
+#include "daemon/supervisor/clients/listener.h"
 #include "daemon/supervisor/log.h"
-#include "daemon/supervisor/pool.h"
+#include "daemon/supervisor/workers/builds.h"
+#include "daemon/supervisor/workers/fleet.h"
 
 enum { TICK_MS = 20, IDLE_TICK_MS = 250 };
 

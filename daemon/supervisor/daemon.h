@@ -9,7 +9,7 @@
 
 #include "daemon/common/channel.h"
 #include "daemon/common/list.h"
-#include "daemon/supervisor/config.h"
+#include "daemon/supervisor/config/config.h"
 
 typedef struct {
     bool probed; /* a worker has tried it */

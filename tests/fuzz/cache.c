@@ -3,7 +3,7 @@
  * that is sealed properly, since no mutation would get past the checksum to the artifact's decoder.
  */
 #include "daemon/common/build.h"
-#include "daemon/supervisor/cache_entry.h"
+#include "daemon/supervisor/cache/entry.h"
 #include "proto/message.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "daemon/common/build.h"
-#include "daemon/supervisor/cache_entry.h"
+#include "daemon/supervisor/cache/entry.h"
 #include "proto/requests.h"
 #include "tests/support/format.h"
 

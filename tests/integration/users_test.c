@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "daemon/supervisor/access.h"
+#include "daemon/supervisor/clients/access.h"
 #include "tests/integration/fixture.h"
 
 static int setup(void **state) {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "daemon/supervisor/config.h"
+#include "daemon/supervisor/config/config.h"
 #undef fail
 
 #include <cmocka.h>

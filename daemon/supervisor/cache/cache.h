@@ -1,0 +1,16 @@
+/*
+ * The compile cache. Each user has entries of their own, bounded by `cache_bytes`; the recently
+ * used ones are also held in memory, as sealed memfds that go to workers as they are.
+ */
+#pragma once
+
+#include "daemon/supervisor/registry/user.h"
+
+/* A new descriptor for the artifact, or -1. What the operator's warm list built serves everyone. */
+int cache_find(User *user, const uint8_t key[BUILD_KEY_SIZE]);
+/* `fd` holds `artifact` and stays the caller's. */
+void cache_store(User *user, const uint8_t key[BUILD_KEY_SIZE], int fd, Str artifact);
+/* Counts the user's files, the first time, and holds them to the quota. */
+void cache_open(User *user);
+/* Removes all the user's entries, and adds `entries` and `bytes`. */
+void cache_clear(User *user, Pack *report);

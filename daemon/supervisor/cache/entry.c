@@ -1,0 +1,36 @@
+#include "daemon/supervisor/cache/entry.h"
+
+#include <endian.h>
+#include <openssl/evp.h>
+
+static const char magic[8] = {'k', 'i', 'l', 'n', 'a', 'r', 't', 1};
+
+bool digest_parts(const Str *parts, size_t count, uint8_t digest[BUILD_KEY_SIZE]) {
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    bool digested = context && EVP_DigestInit_ex(context, EVP_sha256(), NULL);
+    for (size_t i = 0; i < count && digested; i++)
+        digested = EVP_DigestUpdate(context, parts[i].data, parts[i].size);
+    digested = digested && EVP_DigestFinal_ex(context, digest, NULL);
+    EVP_MD_CTX_free(context);
+    return digested;
+}
+
+void cache_entry_header(const uint8_t key[BUILD_KEY_SIZE], Str artifact,
+                        uint8_t header[CACHE_HEADER_SIZE]) {
+    uint64_t size = htole64(artifact.size);
+    uint8_t *at = mempcpy(header, magic, sizeof magic);
+    at = mempcpy(at, key, BUILD_KEY_SIZE);
+    at = mempcpy(at, &size, sizeof size);
+    /* Without its digest the entry merely never matches. */
+    if (!digest_parts(&artifact, 1, at))
+        memset(header, 0, CACHE_HEADER_SIZE);
+}
+
+bool cache_entry_parse(Str file, const uint8_t key[BUILD_KEY_SIZE], Str *artifact) {
+    if (file.size <= CACHE_HEADER_SIZE)
+        return false;
+    uint8_t expected[CACHE_HEADER_SIZE];
+    *artifact = (Str){file.data + CACHE_HEADER_SIZE, file.size - CACHE_HEADER_SIZE};
+    cache_entry_header(key, *artifact, expected);
+    return expected[0] && memcmp(file.data, expected, CACHE_HEADER_SIZE) == 0;
+}

@@ -1,0 +1,233 @@
+#include "daemon/supervisor/clients/peer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/socket.h>
+
+#include "daemon/supervisor/clients/access.h"
+#include "daemon/supervisor/clients/session.h"
+#include "daemon/supervisor/log.h"
+#include "daemon/supervisor/reports/stats.h"
+#include "proto/fdpass.h"
+#include "proto/message.h"
+
+/* Sockets that a user may have beyond their connections: for hellos to be read and refused. */
+enum { SOCKETS_SPARE = 64 };
+
+static List waiting = LIST_INIT(waiting);
+
+static void peer_closed(uv_handle_t *handle) {
+    free(CONTAINER_OF(handle, Peer, poll));
+}
+
+void peer_free(Peer *peer) {
+    if (!peer)
+        return;
+    list_remove(&peer->link);
+    peer->user->sockets--;
+    free(peer->hello);
+    pack_free(&peer->reply);
+    uv_close((uv_handle_t *)&peer->poll, peer_closed);
+    fd_close(&peer->fd);
+}
+
+static void refusal_send(int fd, uint32_t id, const Error *error) {
+    CLEANUP(pack_free) Pack reply = {0};
+    message_failure(&reply, id, error);
+    message_failure_finish(&reply);
+    if (!reply.failed)
+        fdpass_send(fd, pack_bytes(&reply), -1);
+    log_line(LEVEL_DEBUG, "refused a connection: %s", error->message);
+}
+
+void socket_refuse(int fd, uint32_t id, const Error *error) {
+    refusal_send(fd, id, error);
+    close(fd);
+}
+
+void peer_refuse(Peer *peer, const Error *error) {
+    refusal_send(peer->fd, peer->hello_id, error);
+    peer_free(peer);
+}
+
+static bool errno_is_passing(void) {
+    return errno == EAGAIN || errno == EINTR;
+}
+
+static void peer_write(uv_poll_t *poll, int status, int events) {
+    (void)events;
+    Peer *peer = CONTAINER_OF(poll, Peer, poll);
+    Str rest = {peer->reply.data + peer->reply_sent, peer->reply.size - peer->reply_sent};
+    ssize_t sent = status < 0 || peer->reply.failed ? 0 : fdpass_send(peer->fd, rest, -1);
+    if (sent < 0 ? !errno_is_passing() : sent == 0 || (size_t)sent == rest.size)
+        peer_free(peer);
+    else if (sent > 0)
+        peer->reply_sent += (size_t)sent;
+}
+
+static void peer_send_stats(Peer *peer) {
+    message_reply(&peer->reply, peer->hello_id);
+    pack_u64(&peer->reply, "version", PROTOCOL_VERSION);
+    pack_map(&peer->reply, "stats");
+    stats_pack(peer->user, &peer->reply);
+    pack_finish(&peer->reply);
+    peer->deadline = daemon_now() + kilnd.config.hello_timeout;
+    uv_poll_start(&peer->poll, UV_WRITABLE, peer_write);
+}
+
+static bool hello_decode(Peer *peer, Document *document, HelloRequest *hello, Error *error) {
+    Message message = {0};
+    bool decoded = document_unpack(document, (Str){peer->hello, peer->hello_size}, error) &&
+                   message_decode(&document->root, &message, error);
+    peer->hello_id = message.id;
+    if (!decoded)
+        return false;
+    if (message.type != MESSAGE_REQUEST || !str_is(message.method, "hello"))
+        return fail(error, ERR_PROTOCOL, "a connection must begin with the request hello");
+    /* The version goes first, since another one may have other fields. */
+    if (map_get(message.fields, "version") &&
+        map_u64(message.fields, "version") != PROTOCOL_VERSION)
+        return fail(error, ERR_PROTOCOL, "hello: this daemon speaks protocol version %d",
+                    PROTOCOL_VERSION);
+    return hello_request_decode(message.fields, hello, error) || fail_within(error, "hello");
+}
+
+static void peer_serve_hello(Peer *peer) {
+    CLEANUP(document_free) Document document = {0};
+    HelloRequest hello;
+    Error error = {0};
+    uv_poll_stop(&peer->poll);
+    bool accepted = hello_decode(peer, &document, &hello, &error) &&
+                    ((hello.stats && peer->user->uid == 0) ||
+                     access_check(&kilnd.config, peer->user->uid, &error));
+    /* The request borrows from these bytes, and the peer may be gone before it is done with. */
+    char *bytes = peer->hello;
+    peer->hello = NULL;
+    if (!accepted) {
+        peer_refuse(peer, &error);
+    } else if (hello.stats) {
+        peer_send_stats(peer);
+    } else {
+        list_remove(&peer->link);
+        session_hello(peer, &hello);
+    }
+    free(bytes);
+}
+
+/* It peeks first, so that what follows hello stays in the socket for the worker. */
+static void peer_read(uv_poll_t *poll, int status, int events) {
+    (void)events;
+    Peer *peer = CONTAINER_OF(poll, Peer, poll);
+    char *space = peer->hello + peer->hello_size;
+    ssize_t size =
+        status < 0 ? 0 : recv(peer->fd, space, HELLO_SIZE_MAX - peer->hello_size, MSG_PEEK);
+    if (size <= 0) {
+        if (size == 0 || !errno_is_passing())
+            peer_free(peer);
+        return;
+    }
+    FrameScanner scanner = {0};
+    Error error = {0};
+    FrameStatus scanned = frame_scan(&scanner, (Str){peer->hello, peer->hello_size + (size_t)size},
+                                     HELLO_SIZE_MAX, &error);
+    if (scanned == FRAME_COMPLETE)
+        size = (ssize_t)(scanner.size - peer->hello_size);
+    if (scanned == FRAME_PARTIAL && peer->hello_size + (size_t)size == HELLO_SIZE_MAX) {
+        error_set(&error, ERR_LIMIT, "the message is larger than %d bytes", HELLO_SIZE_MAX);
+        scanned = FRAME_REFUSED;
+    }
+    if (scanned == FRAME_REFUSED) {
+        error_prefix(&error, "hello");
+        peer_refuse(peer, &error);
+    } else if (recv(peer->fd, space, (size_t)size, 0) != size) {
+        peer_free(peer);
+    } else {
+        peer->hello_size += (size_t)size;
+        if (scanned == FRAME_COMPLETE)
+            peer_serve_hello(peer);
+    }
+}
+
+static Peer *peer_new(int fd, Error *error) {
+    struct ucred credentials;
+    socklen_t size = sizeof credentials;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0) {
+        error_set_errno(error, "read the peer's credentials");
+        return NULL;
+    }
+    if (!access_identify(credentials.uid, error))
+        return NULL;
+    User *user = user_get(credentials.uid);
+    uint64_t limit = quota_limit(RESOURCE_CONNECTIONS);
+    if (user && user->sockets >= limit + SOCKETS_SPARE) {
+        error_set(error, ERR_QUOTA,
+                  "the connections quota is %" PRIu64 "; uid %u has %u sockets open", limit,
+                  user->uid, user->sockets);
+        return NULL;
+    }
+    Peer *peer = user ? calloc(1, sizeof *peer) : NULL;
+    char *hello = malloc(HELLO_SIZE_MAX);
+    if (!peer || !hello || uv_poll_init(kilnd.loop, &peer->poll, fd) < 0) {
+        (void)fail_memory(error);
+        free(peer);
+        free(hello);
+        return NULL;
+    }
+    peer->user = user;
+    peer->pid = credentials.pid;
+    peer->fd = fd;
+    peer->hello = hello;
+    user->sockets++;
+    return peer;
+}
+
+void peer_accept(int fd) {
+    Error error = {0};
+    Peer *peer = peer_new(fd, &error);
+    if (!peer) {
+        socket_refuse(fd, 0, &error);
+        return;
+    }
+    peer->deadline = daemon_now() + kilnd.config.hello_timeout;
+    list_append(&waiting, &peer->link);
+    daemon_wake();
+    uv_poll_start(&peer->poll, UV_READABLE, peer_read);
+    peer_read(&peer->poll, 0, UV_READABLE);
+}
+
+static void peer_discard(uv_poll_t *poll, int status, int events) {
+    (void)events;
+    Peer *peer = CONTAINER_OF(poll, Peer, poll);
+    static char sink[64 << 10];
+    ssize_t size = status < 0 ? 0 : recv(peer->fd, sink, sizeof sink, 0);
+    if (size == 0 || (size < 0 && !errno_is_passing()))
+        peer->on_hangup(peer->owner);
+}
+
+void peer_orphan(Peer *peer, void (*on_hangup)(void *owner), void *owner) {
+    peer->on_hangup = on_hangup;
+    peer->owner = owner;
+    shutdown(peer->fd, SHUT_WR);
+    uv_poll_start(&peer->poll, UV_READABLE, peer_discard);
+}
+
+void peers_expire(bool all) {
+    Error error = {0};
+    list_for_each(Peer, peer, &waiting, link) {
+        if (!all && daemon_now() < peer->deadline)
+            continue;
+        if (all)
+            error_set(&error, ERR_INTERRUPTED, "the daemon is stopping");
+        else
+            error_set(&error, ERR_TIMEOUT, "hello did not come within %" PRIu64 " ms",
+                      kilnd.config.hello_timeout);
+        if (peer->hello)
+            peer_refuse(peer, &error);
+        else
+            peer_free(peer);
+    }
+}
+
+bool peers_are_waiting(void) {
+    return !list_is_empty(&waiting);
+}

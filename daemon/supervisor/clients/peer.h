@@ -1,0 +1,43 @@
+/*
+ * A client's socket, as long as the supervisor has it. The supervisor reads exactly the hello
+ * frame. While a worker serves the socket it only keeps it, so that after the worker's end it can
+ * close the sending side and still see whether the client is there.
+ */
+#pragma once
+
+#include "daemon/supervisor/registry/user.h"
+
+typedef struct Peer Peer;
+
+struct Peer {
+    User *user;
+    pid_t pid;
+    int fd;
+    uint32_t hello_id;
+
+    /* peer.c's. */
+    List link; /* while it has a deadline */
+    uint64_t deadline;
+    uv_poll_t poll;
+    char *hello;
+    size_t hello_size;
+    Pack reply;
+    size_t reply_sent;
+    void (*on_hangup)(void *owner);
+    void *owner;
+};
+
+/* Takes over a socket that was just accepted, and waits for its hello. */
+void peer_accept(int fd);
+/* Accepts NULL. */
+void peer_free(Peer *peer);
+/* Answers hello with an error, and frees the peer. */
+void peer_refuse(Peer *peer, const Error *error);
+/* The same for a socket that there is no room to keep. It is closed. */
+void socket_refuse(int fd, uint32_t id, const Error *error);
+/* Lets the client read the end of the stream, drops what it sends, and reports when it closes. */
+void peer_orphan(Peer *peer, void (*on_hangup)(void *owner), void *owner);
+
+/* Drops the peers that are too slow, or all that have not been handed on. */
+void peers_expire(bool all);
+bool peers_are_waiting(void);

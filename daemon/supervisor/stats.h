@@ -1,6 +1,0 @@
-#pragma once
-
-#include "daemon/supervisor/user.h"
-
-/* Adds the statistics that `asker` may see to an open map: their own, or for root everyone's. */
-void stats_pack(User *asker, Pack *pack);
