@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #define ERROR_NAME(NAME, name) #name,
-static const char *const names[] = {"ok", ERROR_CODES(ERROR_NAME)};
+static const char *const names[] = {"ok", ERROR_CODES(ERROR_NAME) "cancelled"};
 
 void error_set(Error *error, ErrorCode code, const char *format, ...) {
     va_list arguments;

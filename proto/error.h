@@ -22,7 +22,8 @@
     X(INTERNAL, internal)
 
 #define ERROR_ENUMERATOR(NAME, name) ERR_##NAME,
-typedef enum { ERR_NONE, ERROR_CODES(ERROR_ENUMERATOR) ERR_COUNT } ErrorCode;
+/* ERR_CANCELLED stands apart, because the C ABI already has KILN_CANCELLED under another number. */
+typedef enum { ERR_NONE, ERROR_CODES(ERROR_ENUMERATOR) ERR_CANCELLED, ERR_COUNT } ErrorCode;
 
 enum { ERROR_MESSAGE_SIZE = 1024 };
 

@@ -66,7 +66,8 @@
 #define ELAPSED_FIELDS(F) F(start, HANDLE, REQUIRED) F(stop, HANDLE, REQUIRED)
 #define GRAPH_FIELDS(F) F(steps, ARRAY, REQUIRED)
 #define REPLAY_FIELDS(F) \
-    F(graph, HANDLE, REQUIRED) F(updates, ARRAY, OPTIONAL) F(stream, HANDLE, OPTIONAL)
+    F(graph, HANDLE, REQUIRED) F(updates, ARRAY, OPTIONAL) F(stream, HANDLE, OPTIONAL) \
+    F(timeout_ms, U32, OPTIONAL)
 
 #define ATTRIBUTE_FIELDS(F) \
     F(object, STR, REQUIRED) F(name, STR, OPTIONAL) F(value, ANY, OPTIONAL) \
