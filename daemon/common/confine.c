@@ -5,9 +5,12 @@
  */
 #include "daemon/common/confine.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <linux/landlock.h>
+#include <linux/seccomp.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <seccomp.h>
@@ -17,6 +20,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include "daemon/common/sanitizer.h"
 
@@ -51,6 +55,26 @@ bool confine_has_landlock(void) {
     return landlock_abi() >= 1;
 }
 
+static bool kernel_knows_landlock(void) {
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "5.13") >= 0;
+}
+
+const char *confine_landlock_obstacle(void) {
+    if (confine_has_landlock())
+        return NULL;
+    int cause = errno;
+    if (cause == EOPNOTSUPP)
+        return "Landlock is switched off; boot with landlock among the kernel's 'lsm='";
+    /* A filter may answer ENOSYS too, as container runtimes do for calls that they do not know. */
+    if (cause == ENOSYS && !kernel_knows_landlock())
+        return "this kernel is too old for Landlock; boot Linux 5.13 or later";
+    if (cause == ENOSYS && prctl(PR_GET_SECCOMP) != SECCOMP_MODE_FILTER)
+        return "this kernel was built without Landlock; boot one with CONFIG_SECURITY_LANDLOCK";
+    return "a seccomp filter, such as a container's, refuses Landlock; let it allow "
+           "landlock_create_ruleset, landlock_add_rule and landlock_restrict_self";
+}
+
 static Ruleset ruleset_for(long abi) {
     return (Ruleset){
         .fs = FS_ABI_1 | (abi >= 2 ? FS_REFER : 0) | (abi >= 3 ? FS_TRUNCATE : 0) |
@@ -60,20 +84,68 @@ static Ruleset ruleset_for(long abi) {
     };
 }
 
+/* `path` starts at the open folder `base`, as for openat. */
+static bool ruleset_allow_at(int ruleset, int base, const char *path, uint64_t rights,
+                             Error *error) {
+    CLEANUP(fd_close) int fd = openat(base, path, O_PATH | O_CLOEXEC);
+    if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == ELOOP))
+        return true;
+    struct stat status;
+    bool ok = fd >= 0 && fstat(fd, &status) == 0;
+    struct landlock_path_beneath_attr rule = {
+        .allowed_access = ok && S_ISDIR(status.st_mode) ? rights : rights & FS_OF_FILES,
+        .parent_fd = fd};
+    if (ok && syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0)
+        return true;
+    error_set_errno(error, "allow access");
+    return fail_within(error, "%s", path);
+}
+
 static bool ruleset_allow(int ruleset, const char *const *paths, uint64_t rights, Error *error) {
-    for (; paths && *paths; paths++) {
-        CLEANUP(fd_close) int fd = open(*paths, O_PATH | O_CLOEXEC);
-        if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == EACCES))
+    for (; paths && *paths; paths++)
+        if (!ruleset_allow_at(ruleset, AT_FDCWD, *paths, rights, error))
+            return false;
+    return true;
+}
+
+static void folder_close(DIR **folder) {
+    if (*folder)
+        closedir(*folder);
+}
+
+/*
+ * Allows the target of every link below a folder. A link to a folder is allowed whole but not
+ * searched, which keeps the walk out of loops.
+ */
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool ruleset_allow_links(int ruleset, int base, const char *path, Error *error) {
+    int fd = openat(base, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    CLEANUP(folder_close) DIR *folder = fd >= 0 ? fdopendir(fd) : NULL;
+    bool ok = true;
+    for (const struct dirent *entry; ok && folder && (entry = readdir(folder));) {
+        bool unknown = entry->d_type == DT_UNKNOWN; /* some file systems do not say */
+        if (entry->d_name[0] == '.')
             continue;
-        struct stat status;
-        bool ok = fd >= 0 && fstat(fd, &status) == 0;
-        struct landlock_path_beneath_attr rule = {
-            .allowed_access = ok && S_ISDIR(status.st_mode) ? rights : rights & FS_OF_FILES,
-            .parent_fd = fd};
-        if (!ok || syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0)) {
-            error_set_errno(error, "allow access");
-            return fail_within(error, "%s", *paths);
-        }
+        if (unknown || entry->d_type == DT_LNK)
+            ok = ruleset_allow_at(ruleset, fd, entry->d_name, FS_READ, error);
+        if (ok && (unknown || entry->d_type == DT_DIR))
+            ok = ruleset_allow_links(ruleset, fd, entry->d_name, error);
+    }
+    return ok;
+}
+
+static bool ruleset_allow_headers(int ruleset, const char *path, Error *error) {
+    return !path || (ruleset_allow_at(ruleset, AT_FDCWD, path, FS_READ, error) &&
+                     ruleset_allow_links(ruleset, AT_FDCWD, path, error));
+}
+
+static bool ruleset_allow_libraries(int ruleset, const char *const *paths, Error *error) {
+    for (; paths && *paths; paths++) {
+        CLEANUP(folder_close) DIR *folder = opendir(*paths);
+        for (const struct dirent *entry; folder && (entry = readdir(folder));)
+            if (fnmatch("lib@(nv|cuda|cufft)*.so*", entry->d_name, FNM_EXTMATCH) == 0 &&
+                !ruleset_allow_at(ruleset, dirfd(folder), entry->d_name, FS_READ, error))
+                return false;
     }
     return true;
 }
@@ -91,6 +163,8 @@ static bool landlock_enter(const Confinement *confinement, const char *const *al
     if (ruleset < 0)
         return fail_errno(error, "create a Landlock ruleset");
     return ruleset_allow(ruleset, confinement->readable, FS_READ, error) &&
+           ruleset_allow_headers(ruleset, confinement->headers, error) &&
+           ruleset_allow_libraries(ruleset, confinement->libraries, error) &&
            ruleset_allow(ruleset, also_readable, FS_READ, error) &&
            ruleset_allow(ruleset, confinement->writable, handled.fs, error) &&
            (syscall(SYS_landlock_restrict_self, ruleset, 0) == 0 ||

@@ -37,24 +37,40 @@ static bool folder_find(const char *root, const char *const *folders, const char
     return false;
 }
 
-bool paths_toolkit(Toolkit *toolkit, Error *error) {
+static bool toolkit_find(const char *root, Toolkit *toolkit) {
     static const char *const includes[] = {"include", "targets/x86_64-linux/include", NULL};
-    static const char *const libs[] = {"lib64", "lib", "targets/x86_64-linux/lib", NULL};
-    const char *roots[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), KILN_CUDA_ROOT,
-                           "/usr/local/cuda"};
-    for (size_t i = 0; i < COUNT_OF(roots); i++)
-        if (roots[i] && folder_find(roots[i], includes, "cuda_fp16.h", toolkit->include) &&
-            folder_find(roots[i], libs, "libnvrtc.so.13", toolkit->lib))
-            return true;
-    return fail(error, ERR_NO_DEVICE,
-                "no CUDA 13 toolkit with libnvrtc.so.13 and cuda_fp16.h was found; install one in "
-                "/usr/local/cuda or set CUDA_HOME");
+    static const char *const libs[] = {"lib64", "lib", "targets/x86_64-linux/lib",
+                                       "lib/x86_64-linux-gnu", NULL};
+    return *root && folder_find(root, includes, "cuda_fp16.h", toolkit->include) &&
+           folder_find(root, libs, "libnvrtc.so.13", toolkit->lib);
+}
+
+bool paths_toolkit(Toolkit *toolkit, Error *error) {
+    static const char *const variables[] = {"CUDA_HOME", "CUDA_PATH"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *root = getenv(variables[i]);
+        if (root && *root)
+            return toolkit_find(root, toolkit) ||
+                   fail(error, ERR_NO_DEVICE,
+                        "%s, which cuda_home or $%s names, is no CUDA 13 toolkit: it lacks a "
+                        "readable libnvrtc.so.13 or cuda_fp16.h",
+                        root, variables[i]);
+    }
+    return toolkit_find(KILN_DEFAULT_TOOLKIT, toolkit) ||
+           toolkit_find("/usr/local/cuda", toolkit) ||
+           fail(error, ERR_NO_DEVICE,
+                "no CUDA 13 toolkit was found; run \"pip install 'kiln-gpu[cuda]'\", install one "
+                "in /usr/local/cuda, or name one with cuda_home");
 }
 
 void *paths_open_library(const Toolkit *toolkit, const char *soname, Error *error) {
     char path[PATH_MAX];
-    void *library = path_join(path, toolkit->lib, soname) ? dlopen(path, RTLD_NOW) : NULL;
-    if (!library && !(library = dlopen(soname, RTLD_NOW)))
+    if (!path_join(path, toolkit->lib, soname)) {
+        error_set(error, ERR_NO_DEVICE, "the toolkit's path is too long");
+        return NULL;
+    }
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library)
         error_set(error, ERR_NO_DEVICE, "%s", dlerror());
     return library;
 }

@@ -13,9 +13,10 @@ typedef struct {
 } Toolkit;
 
 /*
- * The first of $CUDA_HOME, $CUDA_PATH, the toolkit that kiln was built with and /usr/local/cuda
- * that holds NVRTC and its headers. Both paths are free of symbolic links.
+ * The toolkit that $CUDA_HOME or else $CUDA_PATH names; it is an error if that one lacks NVRTC or
+ * its headers. If neither is set, the toolkit that kiln was built with, or else /usr/local/cuda.
+ * The two folders' paths are free of symbolic links, but the files in them may be links.
  */
 bool paths_toolkit(Toolkit *toolkit, Error *error);
-/* dlopens a library from the toolkit, or else from the loader's own path. */
+/* Loads one of the toolkit's libraries, and never another copy of it from elsewhere. */
 void *paths_open_library(const Toolkit *toolkit, const char *soname, Error *error);
