@@ -213,9 +213,8 @@ static bool output_capture(Error *error) {
 }
 
 static bool process_confine(bool host, Error *error) {
-    const char *const always[] = {
-        process.toolkit.include, process.toolkit.lib, "/lib", "/lib64", "/usr/lib", "/usr/lib64",
-        "/etc/ld.so.cache"};
+    const char *const always[] = {"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache"};
+    const char *const libraries[] = {process.toolkit.lib, NULL};
     Words readable = {0};
     for (size_t i = 0; i < COUNT_OF(always); i++)
         words_add(&readable, always[i]);
@@ -224,7 +223,10 @@ static bool process_confine(bool host, Error *error) {
     words_add(&readable, NULL);
     /* A quoted #include is looked up in the working directory too. */
     return (chdir(process.toolkit.include) == 0 || fail_errno(error, "enter the toolkit")) &&
-           confine_self(&(Confinement){.readable = readable.items}, error);
+           confine_self(&(Confinement){.readable = readable.items,
+                                       .headers = process.toolkit.include,
+                                       .libraries = libraries},
+                        error);
 }
 
 bool process_start(uint64_t memory, uint64_t seconds, bool host, Error *error) {
@@ -248,8 +250,7 @@ typedef struct {
 
 static void *tool_thread(void *argument) {
     ToolRun *run = argument;
-    const char *const readable[] = {process.toolkit.include, NULL};
-    run->ok = confine_thread(&(Confinement){.readable = readable}, run->error) &&
+    run->ok = confine_thread(&(Confinement){.headers = process.toolkit.include}, run->error) &&
               run->tool(run->context, run->error);
     return NULL;
 }
