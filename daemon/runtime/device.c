@@ -5,15 +5,30 @@
 #include <sys/prctl.h>
 
 #include "daemon/common/channel.h"
+#include "daemon/device/cuda/host.h"
 #include "daemon/runtime/ending.h"
 
 Device device;
 
 static bool result_ends_context(CUresult result) {
-    static const int fatal[] = {214, 226, 700, 702, 710, 714, 715,
-                                716, 717, 718, 719, 721, 810, 911};
+    static const CUresult fatal[] = {
+        CUDA_ERROR_ECC_UNCORRECTABLE,
+        CUDA_ERROR_CONTAINED,
+        CUDA_ERROR_ILLEGAL_ADDRESS,
+        CUDA_ERROR_LAUNCH_TIMEOUT,
+        CUDA_ERROR_ASSERT,
+        CUDA_ERROR_HARDWARE_STACK_ERROR,
+        CUDA_ERROR_ILLEGAL_INSTRUCTION,
+        CUDA_ERROR_MISALIGNED_ADDRESS,
+        CUDA_ERROR_INVALID_ADDRESS_SPACE,
+        CUDA_ERROR_INVALID_PC,
+        CUDA_ERROR_LAUNCH_FAILED,
+        CUDA_ERROR_TENSOR_MEMORY_LEAK,
+        CUDA_ERROR_MPS_CLIENT_TERMINATED,
+        CUDA_ERROR_EXTERNAL_DEVICE,
+    };
     for (size_t i = 0; i < COUNT_OF(fatal); i++)
-        if ((int)result == fatal[i])
+        if (result == fatal[i])
             return true;
     return false;
 }
@@ -161,13 +176,14 @@ bool device_open(bool cpu, int ordinal, const char *dump_file, Board *board, int
     device.cpu = cpu;
     device.board = board;
     device.dump_file = dump_file;
-    if (!device_check(cu.cuInit(0), "start the driver", error) ||
+    if (!(cpu ? device_check(cu.cuInit(0), "start the driver", error) : cuda_host_start(error)) ||
         !device_check(cu.cuDeviceGetCount(count), "count the devices", error))
         return false;
     if (ordinal >= *count)
         return fail(error, ERR_NO_DEVICE, "there is no GPU %d; the driver sees %d", ordinal,
                     *count);
     if (!device_check(cu.cuDeviceGet(&device.handle, ordinal), "open the device", error) ||
+        (!cpu && !cuda_host_check(device.handle, error)) ||
         (dump_file && !device_allow_dumps(error)) ||
         !device_check(cu.cuDevicePrimaryCtxRetain(&device.context, device.handle),
                       "create a context", error))

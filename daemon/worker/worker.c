@@ -7,7 +7,7 @@
 
 #include "daemon/common/confine.h"
 #include "daemon/common/memfile.h"
-#include "daemon/common/paths.h"
+#include "daemon/device/cuda/load.h"
 #include "daemon/runtime/slab.h"
 #include "daemon/runtime/uplink.h"
 #include "daemon/worker/attributes.h"
@@ -59,12 +59,11 @@ static void jit_cache_choose(void) {
 }
 
 static bool worker_confine(Error *error) {
-    Toolkit toolkit = {.lib = "/usr"};
-    Error ignored;
-    paths_toolkit(&toolkit, &ignored);
-    const char *readable[] = {"/usr", "/lib", "/lib64", "/etc", "/sys", "/proc", toolkit.lib, NULL};
+    const char *readable[] = {"/usr", "/lib", "/lib64", "/etc", "/sys", "/proc", NULL};
     const char *writable[] = {"/dev", "/proc/self", jit_cache ? jit_cache : "", coredump_dir, NULL};
-    return confine_self(&(Confinement){readable, writable, .dumps = coredump_dir}, error);
+    return confine_self(&(Confinement){readable, writable, .dumps = coredump_dir,
+                                       .libraries = cuda_library_folders()},
+                        error);
 }
 
 bool worker_open(int *device_count, Error *error) {
