@@ -69,7 +69,7 @@ typedef union {
     float f32;
     double f64;
     char slot[SLOT];
-} Scalar;
+} Slot;
 
 static double half_value(uint16_t bits) {
     double magnitude = (1024 + (bits & 1023)) * (double)(1U << (bits >> 10 & 31)) * 0x1p-25;
@@ -80,7 +80,7 @@ TEST(seventeen_scalars_arrive_bit_for_bit) {
     static const size_t sizes[SCALARS] = {1, 1, 4, 1, 1, 2, 2, 4, 4, 8, 8, 8, 8, 8, 2, 4, 8};
     const Echo *e = *state;
     for (unsigned round = 0; round < 20; round++) {
-        Scalar v[SCALARS];
+        Slot v[SCALARS];
         Str values[SCALARS];
         memset(v, 0, sizeof v);
         for (size_t i = 0; i < SCALARS; i++) {
