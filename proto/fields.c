@@ -13,8 +13,24 @@ static bool value_bytes(Value value, Str *bytes) {
     return true;
 }
 
+static bool value_is_float(Value value) {
+    return value->type == MSGPACK_OBJECT_FLOAT32 || value->type == MSGPACK_OBJECT_FLOAT64;
+}
+
+static bool value_is_empty(Value value) {
+    return (value->type == MSGPACK_OBJECT_ARRAY && !value->via.array.size) ||
+           (value->type == MSGPACK_OBJECT_MAP && !value->via.map.size);
+}
+
+/* Some JavaScript encoders write `undefined` as a single zero byte of extension type 0. */
+static bool value_is_absent(Value value) {
+    return value->type == MSGPACK_OBJECT_NIL ||
+           (value->type == MSGPACK_OBJECT_EXT && value->via.ext.type == 0 &&
+            value->via.ext.size == 1 && !*value->via.ext.ptr);
+}
+
 static bool value_number(Value value, double *number) {
-    if (value->type == MSGPACK_OBJECT_FLOAT32 || value->type == MSGPACK_OBJECT_FLOAT64)
+    if (value_is_float(value))
         *number = value->via.f64;
     else if (value->type == MSGPACK_OBJECT_POSITIVE_INTEGER)
         *number = (double)value->via.u64;
@@ -54,7 +70,27 @@ static bool value_mismatch(Value value, const char *expected, Error *error) {
     return fail(error, ERR_BAD_ARGUMENT, "expected %s, got %s", expected, value_type_name(value));
 }
 
+/* The integer that a float stands for, if it is a whole number that 64 bits can hold. */
+static bool float_as_integer(double number, msgpack_object *integer) {
+    if (number >= 0 && number < 0x1p64) {
+        *integer = (msgpack_object){MSGPACK_OBJECT_POSITIVE_INTEGER, {.u64 = (uint64_t)number}};
+        return (double)integer->via.u64 == number;
+    }
+    if (number < 0 && number >= -0x1p63) {
+        *integer = (msgpack_object){MSGPACK_OBJECT_NEGATIVE_INTEGER, {.i64 = (int64_t)number}};
+        return (double)integer->via.i64 == number;
+    }
+    return false;
+}
+
 static bool integer_decode(Value value, FieldType type, void *out, Error *error) {
+    msgpack_object integer;
+    if (value_is_float(value)) {
+        if (!float_as_integer(value->via.f64, &integer))
+            return fail(error, ERR_BAD_ARGUMENT, "expected an integer, got the float %g",
+                        value->via.f64);
+        value = &integer;
+    }
     if (value->type == MSGPACK_OBJECT_NEGATIVE_INTEGER) {
         if (type == FIELD_HANDLE)
             return fail(error, ERR_BAD_HANDLE, "%" PRId64 " is not a handle", value->via.i64);
@@ -85,6 +121,7 @@ static bool text_decode(Value value, Str *text, Error *error) {
 }
 
 bool value_decode(Value value, FieldType type, void *out, Error *error) {
+    static const msgpack_object empty_map = {.type = MSGPACK_OBJECT_MAP};
     switch (type) {
     case FIELD_BOOL:
         if (value->type != MSGPACK_OBJECT_BOOLEAN)
@@ -98,14 +135,17 @@ bool value_decode(Value value, FieldType type, void *out, Error *error) {
     case FIELD_BIN:
         return value_bytes(value, out) || value_mismatch(value, "bin", error);
     case FIELD_ARRAY:
-        if (value->type != MSGPACK_OBJECT_ARRAY)
+        if (value_is_empty(value))
+            *(msgpack_object_array *)out = (msgpack_object_array){0};
+        else if (value->type == MSGPACK_OBJECT_ARRAY)
+            *(msgpack_object_array *)out = value->via.array;
+        else
             return value_mismatch(value, "an array", error);
-        *(msgpack_object_array *)out = value->via.array;
         return true;
     case FIELD_MAP:
+        *(Value *)out = value_is_empty(value) ? &empty_map : value;
+        return (*(Value *)out)->type == MSGPACK_OBJECT_MAP || value_mismatch(value, "a map", error);
     case FIELD_ANY:
-        if (type == FIELD_MAP && value->type != MSGPACK_OBJECT_MAP)
-            return value_mismatch(value, "a map", error);
         *(Value *)out = value;
         return true;
     default:
@@ -139,8 +179,8 @@ static bool field_unknown(const FieldSpec *specs, Str name, Error *error) {
 }
 
 bool fields_decode(const FieldSpec *specs, Value map, void *decoded, Error *error) {
-    if (map->type != MSGPACK_OBJECT_MAP)
-        return value_mismatch(map, "a map", error);
+    if (map->type != MSGPACK_OBJECT_MAP && !value_decode(map, FIELD_MAP, (void *)&map, error))
+        return false;
     char *base = decoded;
     uint64_t seen = 0;
     for (uint32_t i = 0; i < map->via.map.size; i++) {
@@ -157,7 +197,7 @@ bool fields_decode(const FieldSpec *specs, Value map, void *decoded, Error *erro
         if (seen & bit)
             return fail(error, ERR_BAD_ARGUMENT, "field '%s' is given twice", spec->name.data);
         seen |= bit;
-        if (pair->val.type == MSGPACK_OBJECT_NIL)
+        if (value_is_absent(&pair->val))
             continue;
         if (!value_decode(&pair->val, spec->type, base + spec->offset, error))
             return fail_within(error, "field '%s'", spec->name.data);
@@ -176,7 +216,7 @@ Value map_get(Value map, const char *key) {
         const msgpack_object_kv *pair = &map->via.map.ptr[i];
         Str name;
         if (value_bytes(&pair->key, &name) && str_is(name, key))
-            return pair->val.type == MSGPACK_OBJECT_NIL ? NULL : &pair->val;
+            return value_is_absent(&pair->val) ? NULL : &pair->val;
     }
     return NULL;
 }
@@ -188,6 +228,9 @@ bool map_bool(Value map, const char *key) {
 
 uint64_t map_u64(Value map, const char *key) {
     Value value = map_get(map, key);
+    msgpack_object integer;
+    if (value && value_is_float(value) && float_as_integer(value->via.f64, &integer))
+        value = &integer;
     return value && value->type == MSGPACK_OBJECT_POSITIVE_INTEGER ? value->via.u64 : 0;
 }
 

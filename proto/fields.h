@@ -7,6 +7,10 @@
  * gives `Point` {x, label, has.x, has.label} and `point_decode`. Unknown, repeated, missing and
  * mistyped fields are refused by name; nil counts as absent; absent fields are zero. The struct
  * borrows from the map.
+ *
+ * Languages blur some of msgpack's types, so a whole float counts as an integer (JavaScript), and
+ * an empty array as an empty map, a string as bin, and the reverse (Lua). Read a client's values
+ * with value_decode, never from their `type` and `via`.
  */
 #pragma once
 
@@ -80,6 +84,9 @@ bool fields_decode(const FieldSpec *specs, Value map, void *decoded, Error *erro
 
 /* Converts one value; `out` points to the type's FIELD_CTYPE. The error does not name the field. */
 bool value_decode(Value value, FieldType type, void *out, Error *error);
+static inline bool value_is_bytes(Value value) {
+    return value->type == MSGPACK_OBJECT_BIN || value->type == MSGPACK_OBJECT_STR;
+}
 /* "an integer", "a map" and so on, for messages. */
 const char *value_type_name(Value value);
 /* The index of `text` among `count` choices. The error names `field` and lists the choices. */

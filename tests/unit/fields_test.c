@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "proto/requests.h"
 #include "tests/unit/unit.h"
 
@@ -33,6 +35,21 @@ TEST(absent_and_nil_fields_are_zero) {
     assert_true(!sample.size && !sample.name.size && !sample.map);
 }
 
+TEST(what_javascript_and_lua_send_decodes) {
+    Sample sample;
+    Error error = {0};
+    Value map = test_value("{count: 7.0, size: %f, shift: %f, handle: %f, list: {}, map: []}",
+                           0x1p63, -0x1p40, 0x1p52 + 1);
+    check_ok(sample_decode(map, &sample, &error), &error);
+    assert_true(sample.count == 7 && sample.size == 1ULL << 63 && sample.shift == -(1LL << 40));
+    assert_true(sample.handle == (1ULL << 52) + 1 && map_u64(map, "handle") == sample.handle);
+    assert_true(sample.has.list && !sample.list.size && sample.map->type == MSGPACK_OBJECT_MAP);
+    Value undefined = test_parse((Str)LITERAL("\x82\xa5"
+                                              "count\x01\xa4size\xd4\0\0"));
+    check_ok(sample_decode(undefined, &sample, &error), &error);
+    assert_false(sample.has.size);
+}
+
 static void refused(Value map, ErrorCode code, const char *field, const char *reason) {
     Sample sample;
     Error error = {0};
@@ -47,16 +64,20 @@ TEST(mistakes_are_refused_by_name) {
     refused(test_value("{count: nil, count: 1}"), bad, "'count'", "twice");
     refused(test_value("{count: 0x100000000}"), bad, "'count'", "at most 4294967295");
     refused(test_value("{count: -1}"), bad, "'count'", "got -1");
-    refused(test_value("{count: 1.0}"), bad, "'count'", "expected an integer, got a float");
+    refused(test_value("{count: 1.5}"), bad, "'count'", "expected an integer, got the float 1.5");
+    refused(test_value("{count: %f}", 0x1p32), bad, "'count'", "at most 4294967295");
+    refused(test_value("{size: %f}", 0x1p64), bad, "'size'", "the float 1.8");
+    refused(test_value("{size: %f}", (double)NAN), bad, "'size'", "the float nan");
+    refused(test_value("{size: -1.0}"), bad, "'size'", "got -1");
     refused(test_value("{flag: 1}"), bad, "'flag'", "a boolean");
     refused(test_value("{shift: 0x8000000000000000}"), bad, "'shift'", "at most");
     refused(test_value("{scale: big}"), bad, "'scale'", "a number");
     refused(test_value("{handle: -1}"), ERR_BAD_HANDLE, "'handle'", "-1");
     refused(test_value("{name: %p}", BIN("a\0b", 3)), bad, "'name'", "NUL");
     refused(test_value("{data: [1]}"), bad, "'data'", "got an array");
-    refused(test_value("{list: {}}"), bad, "'list'", "got a map");
-    refused(test_value("{map: []}"), bad, "'map'", "expected a map");
-    refused(test_value("[]"), bad, "a map", "an array");
+    refused(test_value("{list: {a: 1}}"), bad, "'list'", "got a map");
+    refused(test_value("{map: [1]}"), bad, "'map'", "expected a map");
+    refused(test_value("[1]"), bad, "a map", "an array");
     refused(test_parse((Str)LITERAL("\x81\x01\x01")), bad, "a field name", "an integer");
 }
 
@@ -103,6 +124,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_type_decodes),
         cmocka_unit_test(absent_and_nil_fields_are_zero),
+        cmocka_unit_test(what_javascript_and_lua_send_decodes),
         cmocka_unit_test(mistakes_are_refused_by_name),
         cmocka_unit_test(a_long_unknown_name_leaves_room_for_the_advice),
         cmocka_unit_test(a_choice_lists_the_choices),
