@@ -1,6 +1,4 @@
 add_library(kiln_common STATIC channel.c verdict.c confine.c memfile.c paths.c)
-get_filename_component(cuda_root ${KILN_CUDA_INCLUDE} DIRECTORY)
-target_compile_definitions(kiln_common PRIVATE KILN_CUDA_ROOT="${cuda_root}")
 target_link_libraries(kiln_common PUBLIC kiln_proto ${CMAKE_DL_LIBS})
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
 target_link_libraries(kiln_common PRIVATE PkgConfig::SECCOMP)
