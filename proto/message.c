@@ -39,7 +39,8 @@ static bool call_decode(Value method, Value params, Message *message, Error *err
         return fail(error, ERR_PROTOCOL, "the method must be a string");
     if (params->type == MSGPACK_OBJECT_ARRAY && params->via.array.size <= 1)
         message->fields = params->via.array.size ? params->via.array.ptr : &no_fields;
-    if (!message->fields || message->fields->type != MSGPACK_OBJECT_MAP)
+    if (!message->fields ||
+        !value_decode(message->fields, FIELD_MAP, (void *)&message->fields, error))
         return fail(error, ERR_PROTOCOL, "the parameters must be an array holding one map");
     return true;
 }
