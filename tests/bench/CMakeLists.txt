@@ -10,7 +10,6 @@ endfunction()
 
 bench_program(client SOURCES trials.c side_kiln.c LIBS kiln)
 bench_program(direct SOURCES trials.c side_direct.c LIBS kiln_cuda_headers cuda)
-target_link_options(bench-direct PRIVATE -L${KILN_CUDA_LIB}/stubs)
 bench_program(daemon SOURCES daemon.c crew.c rows.c LIBS kiln kiln_test_support Threads::Threads)
 add_dependencies(bench-daemon bench-client bench-direct)
 bench_program(signal SOURCES signal.c signal_baseline.c
