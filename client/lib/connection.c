@@ -169,7 +169,7 @@ static uint32_t id_next(const kiln *k) {
 }
 
 /* A request of the library's own. */
-static kiln_code chore(kiln *k, Awaited purpose, const char *method) {
+static kiln_code own_request(kiln *k, Awaited purpose, const char *method) {
     CLEANUP(pack_free) Pack pack = {0};
     message_request(&pack, id_next(k), method);
     pack_finish(&pack);
@@ -217,9 +217,9 @@ static kiln_code send_prepare(kiln *k) {
     if (!code && k->options.interrupt)
         code = wait_room(k, k->pack.size);
     if (!code && !k->refusal.code && ring_is_due(k))
-        code = chore(k, AWAIT_RING, "ring");
+        code = own_request(k, AWAIT_RING, "ring");
     if (!code && k->log.messages.size > LOG_SIZE_MAX)
-        code = chore(k, AWAIT_PING, "ping");
+        code = own_request(k, AWAIT_PING, "ping");
     return code;
 }
 
@@ -231,7 +231,7 @@ static Pack *message_begin(kiln *k, const char *method) {
     return &k->pack;
 }
 
-/* As no two requests are ever outstanding, a chore in between may use the same id. */
+/* As no two requests are ever outstanding, one of the library's own may use the same id. */
 Pack *connection_request(kiln *k, const char *method) {
     k->request_id = id_next(k);
     message_request(message_begin(k, method), k->request_id, method);
@@ -353,6 +353,7 @@ kiln_code connection_post(kiln *k) {
     if (code || k->recording)
         return code ? code : step_record(k);
     code = send_prepare(k);
-    /* A refusal that a chore collected drops later posted calls, as it would in the daemon. */
+    /* A refusal that one of the library's own requests collected drops later posted calls, as it
+     * would in the daemon. */
     return code || k->refusal.code ? code : notice_send(k);
 }

@@ -50,7 +50,8 @@ typedef enum {
     PACKET_WARNING, /* text */
     PACKET_ENDING,  /* end */
     PACKET_TRIMMED,
-    PACKET_STIR,        /* work has begun on a dozing board; sent back, it wakes the main thread */
+    PACKET_WORK_BEGAN, /* on a dozing board; sent back, it wakes the main thread */
+    PACKET_STIR = PACKET_WORK_BEGAN,
     PACKET_STATE,       /* client -> its state */
     PACKET_GREETED,     /* client, a new client's state; hello is about to be answered */
     PACKET_REFUSE,      /* client, code, text: answer its hello with this error */

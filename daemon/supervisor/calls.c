@@ -1,20 +1,19 @@
-/* What workers say and ask. Nothing in a packet is taken on trust. */
-#include "daemon/supervisor/workers/worker.h"
+#include "daemon/supervisor/calls.h"
 
 #include "daemon/common/memfile.h"
-#include "daemon/supervisor/cache/cache.h"
+#include "daemon/supervisor/clients/placement.h"
 #include "daemon/supervisor/log.h"
+#include "daemon/supervisor/registry/names.h"
 #include "daemon/supervisor/reports/stats.h"
-#include "daemon/supervisor/workers/builds.h"
-#include "daemon/supervisor/workers/fleet.h"
-#include "daemon/supervisor/workers/pressure.h"
+#include "daemon/supervisor/workers/deadlines.h"
 
 typedef struct {
+    Supervisor *supervisor;
     Worker *worker;
     Packet *packet;
     int *fd;
     Session *session; /* for the types that need one */
-    Slab *slab;       /* likewise */
+    SlabRecord *slab; /* likewise */
     Packet answer;
     int lent_fd, answer_fd; /* to send; the second is closed afterwards */
     bool answers_later;
@@ -33,13 +32,14 @@ static bool serve_opened(Call *call) {
         packet->info.target[sizeof packet->info.target - 1] = '\0';
     }
     /* Only a worker that has served nobody describes the device. */
-    if (call->worker->role == ROLE_SPARE)
-        pool_device_opened(call->worker->device, packet->code ? NULL : &packet->info, packet->size);
+    if (call->worker->role == WORKER_SPARE)
+        fleet_device_opened(&call->supervisor->fleet, call->worker->device,
+                            packet->code ? NULL : &packet->info, packet->size);
     return true;
 }
 
 static bool serve_ready(Call *call) {
-    pool_worker_ready(call->worker);
+    fleet_worker_ready(&call->supervisor->fleet, call->worker);
     return true;
 }
 
@@ -59,15 +59,15 @@ static bool serve_ending(Call *call) {
 }
 
 static bool serve_trimmed(Call *call) {
-    pressure_trimmed(call->worker);
+    pressure_trimmed(&call->supervisor->pressure, call->worker);
     return true;
 }
 
-static bool serve_stir(Call *call) {
-    call->worker->active_at = daemon_now();
+static bool serve_work_began(Call *call) {
+    call->worker->active_at = core_now(call->worker->core);
     worker_send(call->worker, call->packet, -1);
-    worker_watch(call->worker);
-    daemon_wake();
+    deadlines_watch(call->worker);
+    core_wake(call->worker->core);
     return true;
 }
 
@@ -83,7 +83,7 @@ static bool serve_greeted(Call *call) {
 
 static bool serve_refuse(Call *call) {
     if (!packet_check(call->packet, &call->error))
-        session_refused(call->session, &call->error);
+        session_refused(&call->supervisor->sessions, call->session, &call->error);
     return true;
 }
 
@@ -94,7 +94,7 @@ static bool serve_leaving(Call *call) {
 
 static bool serve_left(Call *call) {
     session_free(call->session);
-    pool_place_waiting();
+    placement_run(&call->supervisor->sessions, &call->supervisor->fleet);
     return true;
 }
 
@@ -111,7 +111,7 @@ static bool serve_charge(Call *call) {
     uint64_t amount = call->packet->size;
     if (call->packet->flag)
         amount = max_u64(min_u64(amount, user_room(worker->user, resource)), 1);
-    call->answer.flag = amount > quota_limit(resource);
+    call->answer.flag = amount > quota_limit(worker->core, resource);
     if (!user_charge(worker->user, resource, amount, &call->error))
         return false;
     worker->charged[resource] += amount;
@@ -130,28 +130,35 @@ static bool serve_refund(Call *call) {
 }
 
 static bool serve_pressure(Call *call) {
-    call->answers_later = pressure_begin(call->worker, call->packet->call, call->packet->flag);
+    call->answers_later = pressure_begin(&call->supervisor->pressure, call->worker,
+                                         call->packet->call, call->packet->flag);
     return true;
 }
 
 static bool serve_slab_add(Call *call) {
     Worker *worker = call->worker;
-    Resource resource = call->packet->flag ? RESOURCE_PINNED_MEMORY : RESOURCE_DEVICE_MEMORY;
+    Resource resource = slab_resource(call->packet->flag);
     uint64_t size = call->packet->size;
     if (!size || size > worker->charged[resource] || size > ARENA_SIZE)
         return fail(&call->error, ERR_INTERNAL, "the slab was not charged for");
-    Slab *slab = NULL;
-    if (!slab_create(worker->user, worker->device, call->packet, call->fd, &worker->slabs, &slab,
-                     &call->error))
+    SlabRecord *slab =
+        slab_create(worker->user, worker->device, size, call->packet->flag, call->fd, &call->error);
+    if (!slab)
         return false;
-    worker->charged[resource] -= size;
-    call->answer = (Packet){.slab = slab->id, .address = slab->address};
-    return true;
+    call->answer = (Packet){.slab = slab->id, .address = slab->span.start};
+    bool held = holds_add(&worker->slabs, slab, &call->error);
+    /* The slab has taken over the charge, but a worker that hears of a failure refunds it too. */
+    if (held)
+        worker->charged[resource] -= size;
+    else
+        worker->user->used[resource] += size;
+    slab_release(slab);
+    return held;
 }
 
 static bool serve_slab_fetch(Call *call) {
-    const Slab *slab = call->slab;
-    call->answer = (Packet){.address = slab->address, .size = slab->size, .flag = slab->host};
+    const SlabRecord *slab = call->slab;
+    call->answer = (Packet){.address = slab->span.start, .size = slab->size, .flag = slab->host};
     call->lent_fd = slab->fd;
     return holds_add(&call->worker->slabs, call->slab, &call->error);
 }
@@ -179,8 +186,9 @@ static bool serve_publish(Call *call) {
 }
 
 static bool call_find_name(Call *call) {
-    return name_find(call->worker->user, call->worker->device, call_text(call, NAME_SIZE_MAX),
-                     &call->slab, &call->error);
+    call->slab = name_find(call->worker->user, call->worker->device, call_text(call, NAME_SIZE_MAX),
+                           &call->error);
+    return call->slab != NULL;
 }
 
 static bool serve_open(Call *call) {
@@ -204,9 +212,9 @@ static bool serve_report(Call *call) {
     if (call->packet->type == PACKET_LIST)
         names_pack(user, (int)call->worker->device, &report);
     else if (call->packet->type == PACKET_STATS)
-        stats_pack(user, &report);
+        stats_pack(call->supervisor, user, &report);
     else
-        cache_clear(user, &report);
+        cache_clear(&call->supervisor->cache, user, &report);
     pack_finish(&report);
     if (report.failed)
         return fail_memory(&call->error);
@@ -214,7 +222,8 @@ static bool serve_report(Call *call) {
 }
 
 static bool serve_build(Call *call) {
-    call->answers_later = builds_request(call->worker, call->packet, call->fd, &call->error);
+    call->answers_later = builds_request(&call->supervisor->builds, call->worker, call->packet,
+                                         call->fd, &call->error);
     return call->answers_later;
 }
 
@@ -229,7 +238,7 @@ static const struct {
     [PACKET_WARNING] = {serve_warning},
     [PACKET_ENDING] = {serve_ending},
     [PACKET_TRIMMED] = {serve_trimmed},
-    [PACKET_STIR] = {serve_stir},
+    [PACKET_WORK_BEGAN] = {serve_work_began},
     [PACKET_STATE] = {serve_state, IS_CALL | NEEDS_SESSION},
     [PACKET_GREETED] = {serve_greeted, NEEDS_SESSION},
     [PACKET_REFUSE] = {serve_refuse, NEEDS_SESSION},
@@ -260,14 +269,19 @@ static bool call_resolve(Call *call, unsigned traits) {
         !(call->session = session_in_worker(worker, call->packet->client)))
         return fail(&call->error, ERR_INTERNAL, "the worker has no such client");
     return !(traits & NEEDS_SLAB) ||
-           slab_find(worker->user, worker->device, call->packet->slab, &call->slab, &call->error);
+           (call->slab = slab_find(worker->user, worker->device, call->packet->slab, &call->error));
 }
 
-bool worker_serve(Worker *worker, Packet *packet, int *fd) {
+bool calls_serve(Supervisor *supervisor, Worker *worker, Packet *packet, int *fd) {
     if (packet->type >= PACKET_TYPE_COUNT || !packets[packet->type].serve)
         return false;
     unsigned traits = packets[packet->type].traits;
-    Call call = {.worker = worker, .packet = packet, .fd = fd, .lent_fd = -1, .answer_fd = -1};
+    Call call = {.supervisor = supervisor,
+                 .worker = worker,
+                 .packet = packet,
+                 .fd = fd,
+                 .lent_fd = -1,
+                 .answer_fd = -1};
     bool served = call_resolve(&call, traits) && packets[packet->type].serve(&call);
     if (!(traits & IS_CALL))
         return served;

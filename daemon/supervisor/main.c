@@ -1,15 +1,16 @@
 #include <stdio.h>
 
-#include "daemon/supervisor/daemon.h"
 #include "daemon/supervisor/log.h"
+#include "daemon/supervisor/supervisor.h"
 
 enum { EXIT_USAGE = 2 };
 
 int main(int argc, char **argv) {
+    static Supervisor supervisor;
     ConfigAction action = CONFIG_RUN;
     Error error = {0};
     int status = EXIT_SUCCESS;
-    if (!config_load(&kilnd.config, &action, argc, argv, &error)) {
+    if (!config_load(&supervisor.core.config, &action, argc, argv, &error)) {
         log_line(LEVEL_ERROR, "%s", error.message);
         status = EXIT_USAGE;
     } else if (action == CONFIG_HELP) {
@@ -19,8 +20,8 @@ int main(int argc, char **argv) {
     } else if (action == CONFIG_CHECK) {
         puts("the configuration is valid");
     } else {
-        status = daemon_run(argc, argv);
+        status = supervisor_run(&supervisor, argc, argv);
     }
-    config_free(&kilnd.config);
+    config_free(&supervisor.core.config);
     return status;
 }

@@ -15,13 +15,14 @@
 enum { KEY_DIGITS = 2 * BUILD_KEY_SIZE, UNFINISHED_AGE_S = 600 };
 
 /* The user's folder or, with a key, its file. Empty if the path would be too long. */
-static void disk_path(const User *user, const uint8_t *key, char path[PATH_MAX]) {
-    const char *root = kilnd.config.cache_dir;
+static void disk_path(const CacheDisk *disk, const User *user, const uint8_t *key,
+                      char path[PATH_MAX]) {
+    const char *root = disk->root;
     path[0] = '\0';
     if (!root || strlen(root) > PATH_MAX / 2)
         return;
-    int size = user == user_operator() ? sprintf(path, "%s/operator/", root)
-                                       : sprintf(path, "%s/%u/", root, user->uid);
+    int size = user_is_operator(user) ? sprintf(path, "%s/operator/", root)
+                                      : sprintf(path, "%s/%u/", root, user->uid);
     for (size_t i = 0; key && i < BUILD_KEY_SIZE; i++)
         size += sprintf(path + size, "%02x", key[i]);
 }
@@ -34,9 +35,10 @@ void disk_make_folders(char *path) {
     }
 }
 
-int disk_read(const User *user, const uint8_t key[BUILD_KEY_SIZE], uint64_t *size) {
+int disk_read(const CacheDisk *disk, const User *user, const uint8_t key[BUILD_KEY_SIZE],
+              uint64_t *size) {
     char path[PATH_MAX];
-    disk_path(user, key, path);
+    disk_path(disk, user, key, path);
     CLEANUP(fd_close) int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     struct stat status;
     if (file < 0 || fstat(file, &status) < 0)
@@ -59,11 +61,11 @@ int disk_read(const User *user, const uint8_t key[BUILD_KEY_SIZE], uint64_t *siz
 }
 
 /* There is no fsync: after a power cut the checksum turns a torn file into a miss. */
-bool disk_write(const User *user, const uint8_t key[BUILD_KEY_SIZE], Str artifact) {
-    static bool failing;
+bool disk_write(CacheDisk *disk, const User *user, const uint8_t key[BUILD_KEY_SIZE],
+                Str artifact) {
     char path[PATH_MAX];
     char unfinished[PATH_MAX + 16];
-    disk_path(user, key, path);
+    disk_path(disk, user, key, path);
     if (!path[0])
         return false;
     disk_make_folders(path);
@@ -73,19 +75,19 @@ bool disk_write(const User *user, const uint8_t key[BUILD_KEY_SIZE], Str artifac
     CLEANUP(fd_close) int file = mkostemp(unfinished, O_CLOEXEC);
     bool written = file >= 0 && file_write_at(file, (Str){(char *)header, sizeof header}, 0) &&
                    file_write_at(file, artifact, sizeof header) && rename(unfinished, path) == 0;
-    if (!written && !failing)
+    if (!written && !disk->failing)
         log_line(LEVEL_WARNING,
                  "cannot write to the cache in %s: %s; compiles are kept in memory only",
-                 kilnd.config.cache_dir, strerror(errno));
+                 disk->root, strerror(errno));
     if (!written && file >= 0)
         unlink(unfinished);
-    failing = !written;
+    disk->failing = !written;
     return written;
 }
 
-void disk_remove(const User *user, const uint8_t key[BUILD_KEY_SIZE]) {
+void disk_remove(const CacheDisk *disk, const User *user, const uint8_t key[BUILD_KEY_SIZE]) {
     char path[PATH_MAX];
-    disk_path(user, key, path);
+    disk_path(disk, user, key, path);
     unlink(path);
 }
 
@@ -112,10 +114,9 @@ static bool found_read(int folder, const char *name, Found *found) {
     return !name[KEY_DIGITS] && OPENSSL_hexstr2buf_ex(found->key, BUILD_KEY_SIZE, NULL, name, '\0');
 }
 
-void disk_scan(User *user,
-               void (*visit)(User *user, const uint8_t key[BUILD_KEY_SIZE], uint64_t size)) {
+void disk_scan(const CacheDisk *disk, User *user, DiskVisitor *visit, void *context) {
     char path[PATH_MAX];
-    disk_path(user, NULL, path);
+    disk_path(disk, user, NULL, path);
     DIR *folder = opendir(path);
     if (!folder)
         return;
@@ -131,5 +132,5 @@ void disk_scan(User *user,
     if (count)
         qsort(found, count, sizeof *found, found_compare);
     for (size_t i = 0; i < count; i++)
-        visit(user, found[i].key, found[i].size);
+        visit(context, user, found[i].key, found[i].size);
 }

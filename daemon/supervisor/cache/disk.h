@@ -6,15 +6,23 @@
 
 #include "daemon/supervisor/registry/user.h"
 
+typedef struct {
+    const char *root; /* NULL for none */
+    bool failing;     /* the last write failed, and the log has said so */
+} CacheDisk;
+
+typedef void DiskVisitor(void *context, User *user, const uint8_t key[BUILD_KEY_SIZE],
+                         uint64_t size);
+
 /* A sealed memfd with the artifact, or -1. A damaged file is removed. */
-int disk_read(const User *user, const uint8_t key[BUILD_KEY_SIZE], uint64_t *size);
+int disk_read(const CacheDisk *disk, const User *user, const uint8_t key[BUILD_KEY_SIZE],
+              uint64_t *size);
 /* Atomic: the file is whole or absent. */
-bool disk_write(const User *user, const uint8_t key[BUILD_KEY_SIZE], Str artifact);
-void disk_remove(const User *user, const uint8_t key[BUILD_KEY_SIZE]);
+bool disk_write(CacheDisk *disk, const User *user, const uint8_t key[BUILD_KEY_SIZE], Str artifact);
+void disk_remove(const CacheDisk *disk, const User *user, const uint8_t key[BUILD_KEY_SIZE]);
 
 /* Visits the user's files, the least recently used first, and removes unfinished ones. */
-void disk_scan(User *user,
-               void (*visit)(User *user, const uint8_t key[BUILD_KEY_SIZE], uint64_t size));
+void disk_scan(const CacheDisk *disk, User *user, DiskVisitor *visit, void *context);
 
 /* Makes those that lead up to the last slash, private to the daemon. */
 void disk_make_folders(char *path);

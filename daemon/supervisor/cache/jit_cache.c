@@ -7,13 +7,9 @@
 
 #include "daemon/common/sanitizer.h"
 #include "daemon/supervisor/cache/disk.h"
-#include "daemon/supervisor/daemon.h"
 
 enum { DEPTH_MAX = 16, ATTEMPTS = 3, OWN_DEPTH = 1 };
 enum { FOLDER_FLAGS = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC };
-
-static char root[PATH_MAX]; /* a copy that a thread may read; empty for none */
-static bool sweeping, sweep_again;
 
 /* Keeps the root and the folders that are in use. Follows no link, as a worker may have made it. */
 // NOLINTNEXTLINE(misc-no-recursion): the depth is bounded
@@ -36,42 +32,44 @@ static void entry_sweep(int parent, const char *name, unsigned depth) {
     closedir(folder);
 }
 
-void jit_caches_sweep(void) {
-    entry_sweep(AT_FDCWD, root, 0);
+void jit_root_sweep(const JitRoot *root) {
+    entry_sweep(AT_FDCWD, root->path, 0);
 }
 
 static void sweep_run(uv_work_t *work) {
-    (void)work;
-    jit_caches_sweep();
+    jit_root_sweep(CONTAINER_OF(work, JitRoot, sweep));
 }
 
-static void sweep_start(void);
+static void sweep_start(JitRoot *root);
 
 static void sweep_done(uv_work_t *work, int status) {
-    (void)work, (void)status;
-    sweeping = false;
-    if (sweep_again)
-        sweep_start();
+    (void)status;
+    JitRoot *root = CONTAINER_OF(work, JitRoot, sweep);
+    root->sweeping = false;
+    if (root->sweep_again)
+        sweep_start(root);
 }
 
-static void sweep_start(void) {
-    static uv_work_t work;
-    sweep_again = sweeping;
-    if (!sweeping)
-        sweeping = uv_queue_work(kilnd.loop, &work, sweep_run, sweep_done) == 0;
+static void sweep_start(JitRoot *root) {
+    root->sweep_again = root->sweeping;
+    if (!root->sweeping)
+        root->sweeping = uv_queue_work(root->loop, &root->sweep, sweep_run, sweep_done) == 0;
 }
 
-void jit_caches_open(void) {
-    if (kilnd.config.cache_dir && strlen(kilnd.config.cache_dir) <= PATH_MAX / 2)
-        snprintf(root, sizeof root, "%s/jit", kilnd.config.cache_dir);
-    jit_caches_sweep();
+void jit_root_open(JitRoot *root, const Core *core) {
+    const char *cache_dir = core->config.cache_dir;
+    *root = (JitRoot){.loop = core->loop};
+    if (cache_dir && strlen(cache_dir) <= PATH_MAX / 2)
+        snprintf(root->path, sizeof root->path, "%s/jit", cache_dir);
+    jit_root_sweep(root);
 }
 
 /* A sweep may take a new folder before it is locked. */
-void jit_cache_open(JitCache *cache) {
-    for (unsigned attempt = 0; root[0] && attempt < ATTEMPTS; attempt++) {
+void jit_cache_open(JitCache *cache, JitRoot *root) {
+    cache->root = root;
+    for (unsigned attempt = 0; root->path[0] && attempt < ATTEMPTS; attempt++) {
         char path[PATH_MAX + 8];
-        snprintf(path, sizeof path, "%s/XXXXXX", root);
+        snprintf(path, sizeof path, "%s/XXXXXX", root->path);
         disk_make_folders(path);
         cache->lock = mkdtemp(path) ? open(path, FOLDER_FLAGS) : -1;
         if (cache->lock >= 0 && flock(cache->lock, LOCK_EX | LOCK_NB) == 0 &&
@@ -89,7 +87,7 @@ void jit_cache_close(JitCache *cache) {
     fd_close(&cache->lock);
     free(cache->path);
     cache->path = NULL;
-    sweep_start();
+    sweep_start(cache->root);
 }
 
 #if THREAD_SANITIZED

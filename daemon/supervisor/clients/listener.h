@@ -1,11 +1,28 @@
 /* The daemon's socket: its own, or the one that systemd passed. */
 #pragma once
 
-#include "proto/error.h"
+#include <sys/stat.h>
+#include <sys/un.h>
 
-/* Binds at once, so that a second daemon fails early; connections queue until listener_start. */
-bool listener_open(Error *error);
-void listener_start(void);
-void listener_close(void);
+#include "daemon/supervisor/clients/peer.h"
+
+typedef struct {
+    Peers *peers;
+    int fd;
+    int reserve; /* given up for a moment to refuse a client when no descriptor is left */
+    uv_poll_t poll;
+    bool is_polled;
+    struct sockaddr_un address;
+    struct stat bound; /* the file that this daemon made, if any */
+    uint64_t next_warning;
+} Listener;
+
+/*
+ * Binds at once, so that a second daemon fails early; connections queue until listener_start. Call
+ * listener_close even after a failure.
+ */
+bool listener_open(Listener *listener, Peers *peers, Error *error);
+void listener_start(Listener *listener);
+void listener_close(Listener *listener);
 /* For the log. */
-const char *listener_name(void);
+const char *listener_name(const Listener *listener);

@@ -5,16 +5,19 @@
 #include <sys/socket.h>
 
 #include "daemon/supervisor/clients/access.h"
-#include "daemon/supervisor/clients/session.h"
 #include "daemon/supervisor/log.h"
-#include "daemon/supervisor/reports/stats.h"
 #include "proto/fdpass.h"
 #include "proto/message.h"
 
 /* Sockets that a user may have beyond their connections: for hellos to be read and refused. */
 enum { SOCKETS_SPARE = 64 };
 
-static List waiting = LIST_INIT(waiting);
+void peers_init(Peers *peers, Registry *registry,
+                void (*on_hello)(void *context, Peer *peer, const HelloRequest *hello),
+                void *context) {
+    *peers = (Peers){.registry = registry, .on_hello = on_hello, .context = context};
+    list_init(&peers->waiting);
+}
 
 static void peer_closed(uv_handle_t *handle) {
     free(CONTAINER_OF(handle, Peer, poll));
@@ -65,13 +68,16 @@ static void peer_write(uv_poll_t *poll, int status, int events) {
         peer->reply_sent += (size_t)sent;
 }
 
-static void peer_send_stats(Peer *peer) {
-    message_reply(&peer->reply, peer->hello_id);
-    pack_u64(&peer->reply, "version", PROTOCOL_VERSION);
-    pack_map(&peer->reply, "stats");
-    stats_pack(peer->user, &peer->reply);
+static void peer_set_deadline(Peer *peer) {
+    Core *core = peer->peers->registry->core;
+    peer->deadline = core_now(core) + core->config.hello_timeout;
+    list_append(&peer->peers->waiting, &peer->link);
+    core_wake(core);
+}
+
+void peer_answer(Peer *peer) {
     pack_finish(&peer->reply);
-    peer->deadline = daemon_now() + kilnd.config.hello_timeout;
+    peer_set_deadline(peer);
     uv_poll_start(&peer->poll, UV_WRITABLE, peer_write);
 }
 
@@ -97,20 +103,15 @@ static void peer_serve_hello(Peer *peer) {
     HelloRequest hello;
     Error error = {0};
     uv_poll_stop(&peer->poll);
-    bool accepted = hello_decode(peer, &document, &hello, &error) &&
-                    ((hello.stats && peer->user->uid == 0) ||
-                     access_check(&kilnd.config, peer->user->uid, &error));
+    bool accepted = hello_decode(peer, &document, &hello, &error);
     /* The request borrows from these bytes, and the peer may be gone before it is done with. */
     char *bytes = peer->hello;
     peer->hello = NULL;
-    if (!accepted) {
+    list_remove(&peer->link);
+    if (accepted)
+        peer->peers->on_hello(peer->peers->context, peer, &hello);
+    else
         peer_refuse(peer, &error);
-    } else if (hello.stats) {
-        peer_send_stats(peer);
-    } else {
-        list_remove(&peer->link);
-        session_hello(peer, &hello);
-    }
     free(bytes);
 }
 
@@ -148,7 +149,8 @@ static void peer_read(uv_poll_t *poll, int status, int events) {
     }
 }
 
-static Peer *peer_new(int fd, Error *error) {
+static Peer *peer_new(Peers *peers, int fd, Error *error) {
+    const Core *core = peers->registry->core;
     struct ucred credentials;
     socklen_t size = sizeof credentials;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0) {
@@ -157,8 +159,8 @@ static Peer *peer_new(int fd, Error *error) {
     }
     if (!access_identify(credentials.uid, error))
         return NULL;
-    User *user = user_get(credentials.uid);
-    uint64_t limit = quota_limit(RESOURCE_CONNECTIONS);
+    User *user = registry_user(peers->registry, credentials.uid);
+    uint64_t limit = quota_limit(core, RESOURCE_CONNECTIONS);
     if (user && user->sockets >= limit + SOCKETS_SPARE) {
         error_set(error, ERR_QUOTA,
                   "the connections quota is %" PRIu64 "; uid %u has %u sockets open", limit,
@@ -167,12 +169,13 @@ static Peer *peer_new(int fd, Error *error) {
     }
     Peer *peer = user ? calloc(1, sizeof *peer) : NULL;
     char *hello = malloc(HELLO_SIZE_MAX);
-    if (!peer || !hello || uv_poll_init(kilnd.loop, &peer->poll, fd) < 0) {
+    if (!peer || !hello || uv_poll_init(core->loop, &peer->poll, fd) < 0) {
         (void)fail_memory(error);
         free(peer);
         free(hello);
         return NULL;
     }
+    peer->peers = peers;
     peer->user = user;
     peer->pid = credentials.pid;
     peer->fd = fd;
@@ -181,16 +184,14 @@ static Peer *peer_new(int fd, Error *error) {
     return peer;
 }
 
-void peer_accept(int fd) {
+void peer_accept(Peers *peers, int fd) {
     Error error = {0};
-    Peer *peer = peer_new(fd, &error);
+    Peer *peer = peer_new(peers, fd, &error);
     if (!peer) {
         socket_refuse(fd, 0, &error);
         return;
     }
-    peer->deadline = daemon_now() + kilnd.config.hello_timeout;
-    list_append(&waiting, &peer->link);
-    daemon_wake();
+    peer_set_deadline(peer);
     uv_poll_start(&peer->poll, UV_READABLE, peer_read);
     peer_read(&peer->poll, 0, UV_READABLE);
 }
@@ -198,29 +199,31 @@ void peer_accept(int fd) {
 static void peer_discard(uv_poll_t *poll, int status, int events) {
     (void)events;
     Peer *peer = CONTAINER_OF(poll, Peer, poll);
-    static char sink[64 << 10];
+    char sink[64 << 10];
     ssize_t size = status < 0 ? 0 : recv(peer->fd, sink, sizeof sink, 0);
     if (size == 0 || (size < 0 && !errno_is_passing()))
-        peer->on_hangup(peer->owner);
+        peer->on_hangup(peer->context, peer->owner);
 }
 
-void peer_orphan(Peer *peer, void (*on_hangup)(void *owner), void *owner) {
+void peer_orphan(Peer *peer, PeerHangup *on_hangup, void *context, void *owner) {
     peer->on_hangup = on_hangup;
+    peer->context = context;
     peer->owner = owner;
     shutdown(peer->fd, SHUT_WR);
     uv_poll_start(&peer->poll, UV_READABLE, peer_discard);
 }
 
-void peers_expire(bool all) {
+void peers_expire(Peers *peers, bool all) {
+    const Core *core = peers->registry->core;
     Error error = {0};
-    list_for_each(Peer, peer, &waiting, link) {
-        if (!all && daemon_now() < peer->deadline)
+    list_for_each(Peer, peer, &peers->waiting, link) {
+        if (!all && core_now(core) < peer->deadline)
             continue;
         if (all)
             error_set(&error, ERR_INTERRUPTED, "the daemon is stopping");
         else
             error_set(&error, ERR_TIMEOUT, "hello did not come within %" PRIu64 " ms",
-                      kilnd.config.hello_timeout);
+                      core->config.hello_timeout);
         if (peer->hello)
             peer_refuse(peer, &error);
         else
@@ -228,6 +231,6 @@ void peers_expire(bool all) {
     }
 }
 
-bool peers_are_waiting(void) {
-    return !list_is_empty(&waiting);
+bool peers_are_waiting(const Peers *peers) {
+    return !list_is_empty(&peers->waiting);
 }

@@ -5,11 +5,22 @@
  */
 #pragma once
 
-#include "daemon/supervisor/registry/user.h"
+#include "daemon/supervisor/registry/registry.h"
 
 typedef struct Peer Peer;
+typedef void PeerHangup(void *context, void *owner);
+
+/* All peers, and how the layer above hears from them. */
+typedef struct {
+    Registry *registry;
+    List waiting; /* those that have a deadline: for their hello, or for taking an answer */
+    /* Takes over the peer. The request lasts only for the call. */
+    void (*on_hello)(void *context, Peer *peer, const HelloRequest *hello);
+    void *context;
+} Peers;
 
 struct Peer {
+    Peers *peers;
     User *user;
     pid_t pid;
     int fd;
@@ -23,21 +34,27 @@ struct Peer {
     size_t hello_size;
     Pack reply;
     size_t reply_sent;
-    void (*on_hangup)(void *owner);
-    void *owner;
+    PeerHangup *on_hangup;
+    void *context, *owner;
 };
 
+void peers_init(Peers *peers, Registry *registry,
+                void (*on_hello)(void *context, Peer *peer, const HelloRequest *hello),
+                void *context);
+
 /* Takes over a socket that was just accepted, and waits for its hello. */
-void peer_accept(int fd);
+void peer_accept(Peers *peers, int fd);
 /* Accepts NULL. */
 void peer_free(Peer *peer);
 /* Answers hello with an error, and frees the peer. */
 void peer_refuse(Peer *peer, const Error *error);
-/* The same for a socket that there is no room to keep. It is closed. */
+/* Sends what the caller has packed into `reply`, and then frees the peer. */
+void peer_answer(Peer *peer);
+/* As peer_refuse, for a socket that there is no room to keep. It is closed. */
 void socket_refuse(int fd, uint32_t id, const Error *error);
 /* Lets the client read the end of the stream, drops what it sends, and reports when it closes. */
-void peer_orphan(Peer *peer, void (*on_hangup)(void *owner), void *owner);
+void peer_orphan(Peer *peer, PeerHangup *on_hangup, void *context, void *owner);
 
 /* Drops the peers that are too slow, or all that have not been handed on. */
-void peers_expire(bool all);
-bool peers_are_waiting(void);
+void peers_expire(Peers *peers, bool all);
+bool peers_are_waiting(const Peers *peers);

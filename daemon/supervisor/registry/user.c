@@ -2,31 +2,14 @@
 
 #include <inttypes.h>
 
-List users = LIST_INIT(users);
-
-static void user_init(User *user, uid_t uid) {
-    user->uid = uid;
-    list_init(&user->slabs);
+void user_init(User *user, Registry *registry, const Core *core, uid_t uid) {
+    *user = (User){.registry = registry, .core = core, .uid = uid};
+    /* A spare may get its user while it warms, so the operator's slabs keep out of the way. */
+    uint64_t offset = user_is_operator(user) ? ARENA_SIZE / 2 : SLAB_ALIGNMENT;
+    arena_init(&user->device_arena, ARENA_BASE + offset, ARENA_BASE + ARENA_SIZE);
+    arena_init(&user->host_arena, HOST_ARENA_BASE + offset, HOST_ARENA_BASE + ARENA_SIZE);
+    list_init(&user->named);
     list_init(&user->cache.entries);
-}
-
-User *user_get(uid_t uid) {
-    list_for_each(User, user, &users, link)
-        if (user->uid == uid)
-            return user;
-    User *user = calloc(1, sizeof *user);
-    if (user) {
-        user_init(user, uid);
-        list_append(&users, &user->link);
-    }
-    return user;
-}
-
-User *user_operator(void) {
-    static User user;
-    if (!user.uid)
-        user_init(&user, (uid_t)-1);
-    return &user;
 }
 
 #define RESOURCE_NAME(NAME, name) #name,
@@ -36,12 +19,12 @@ const char *resource_name(Resource resource) {
     return names[resource];
 }
 
-uint64_t quota_limit(Resource resource) {
-    if (kilnd.config.quota[resource])
-        return kilnd.config.quota[resource];
+uint64_t quota_limit(const Core *core, Resource resource) {
+    if (core->config.quota[resource])
+        return core->config.quota[resource];
     uint64_t memory = 0;
-    for (unsigned i = 0; i < kilnd.device_count; i++)
-        memory += kilnd.devices[i].info.memory;
+    for (unsigned i = 0; i < core->device_count; i++)
+        memory += core->devices[i].info.memory;
     switch (resource) {
     case RESOURCE_DEVICE_MEMORY:
         return memory / 4 * 3;
@@ -55,17 +38,17 @@ uint64_t quota_limit(Resource resource) {
 }
 
 uint64_t user_room(const User *user, Resource resource) {
-    uint64_t limit = quota_limit(resource);
+    uint64_t limit = quota_limit(user->core, resource);
     return limit > user->used[resource] ? limit - user->used[resource] : 0;
 }
 
 bool user_charge(User *user, Resource resource, uint64_t amount, Error *error) {
-    if (user != user_operator() && amount > user_room(user, resource))
+    if (!user_is_operator(user) && amount > user_room(user, resource))
         return fail(error, ERR_QUOTA,
                     "the %s quota is %" PRIu64 "; uid %u has %" PRIu64
                     " in use and asks for %" PRIu64 " more",
-                    resource_name(resource), quota_limit(resource), user->uid, user->used[resource],
-                    amount);
+                    resource_name(resource), quota_limit(user->core, resource), user->uid,
+                    user->used[resource], amount);
     user->used[resource] += amount;
     return true;
 }

@@ -1,7 +1,14 @@
 /* A user: what they have charged against their quotas, and their statistics. */
 #pragma once
 
-#include "daemon/supervisor/daemon.h"
+#include "daemon/supervisor/core.h"
+#include "daemon/supervisor/registry/arena.h"
+#include "daemon/supervisor/registry/index.h"
+
+/* The owner of the operator's warm list, who has no quota. No real user has this uid. */
+#define OPERATOR_UID ((uid_t)-1)
+
+typedef struct Registry Registry;
 
 typedef struct {
     uint64_t errors, nanoseconds, buckets[LATENCY_BUCKETS];
@@ -14,10 +21,17 @@ typedef struct {
 
 typedef struct User {
     List link;
+    Registry *registry;
+    const Core *core;
     uid_t uid;
     uint64_t used[RESOURCE_COUNT];
     unsigned sockets;
-    List slabs; /* by address */
+
+    Arena device_arena, host_arena;
+    Index slabs;
+    List named;           /* the slabs that have a name, oldest name first */
+    void *names, *tokens; /* search trees of slabs and of sessions */
+    unsigned name_counts[DEVICES_MAX];
 
     struct {
         bool scanned;
@@ -30,15 +44,14 @@ typedef struct User {
     uint64_t device_faults, timeouts, crashes;
 } User;
 
-extern List users;
+void user_init(User *user, Registry *registry, const Core *core, uid_t uid);
 
-/* NULL when memory runs out. A user, once seen, stays. */
-User *user_get(uid_t uid);
-/* Owns what spare workers compile and hold for the operator's warm list. It is not in `users`. */
-User *user_operator(void);
+static inline bool user_is_operator(const User *user) {
+    return user->uid == OPERATOR_UID;
+}
 
 const char *resource_name(Resource resource);
-uint64_t quota_limit(Resource resource);
+uint64_t quota_limit(const Core *core, Resource resource);
 uint64_t user_room(const User *user, Resource resource);
 bool user_charge(User *user, Resource resource, uint64_t amount, Error *error);
 void user_refund(User *user, Resource resource, uint64_t amount);

@@ -1,37 +1,36 @@
 #include "daemon/supervisor/reports/stats.h"
 
-#include "daemon/supervisor/cache/cache.h"
-#include "daemon/supervisor/workers/builds.h"
-#include "daemon/supervisor/workers/fleet.h"
+#include "daemon/supervisor/registry/names.h"
 
 static bool user_may_see(const User *asker, const User *user) {
-    return user != user_operator() && (asker == user || asker->uid == 0);
+    return !user_is_operator(user) && (asker == user || asker->uid == 0);
 }
 
-static void devices_pack(Pack *pack) {
+static void devices_pack(const Fleet *fleet, Pack *pack) {
+    const Core *core = fleet->core;
     pack_array(pack, "devices");
-    for (unsigned i = 0; i < kilnd.device_count; i++) {
+    for (unsigned i = 0; i < core->device_count; i++) {
         unsigned spares = 0;
         unsigned serving = 0;
-        list_for_each(Worker, worker, &workers, link) {
-            serving += worker->device == i && worker->role != ROLE_SPARE;
-            spares += worker->device == i && worker->role == ROLE_SPARE && worker->ready &&
+        list_for_each(Worker, worker, &fleet->workers, link) {
+            serving += worker->device == i && worker->role != WORKER_SPARE;
+            spares += worker->device == i && worker->role == WORKER_SPARE && worker->ready &&
                       !worker->leaving;
         }
         pack_map(pack, NULL);
-        device_info_pack(pack, &kilnd.devices[i].info, i, kilnd.config.device.cpu);
+        device_info_pack(pack, &core->devices[i].info, i, core->config.device.cpu);
         pack_u64(pack, "workers", serving);
         pack_u64(pack, "spares", spares);
-        pack_u64(pack, "clients", pool_count_clients(i));
+        pack_u64(pack, "clients", fleet_count_clients(fleet, i));
         pack_end(pack);
     }
     pack_end(pack);
 }
 
-static void workers_pack(const User *asker, Pack *pack) {
+static void workers_pack(const Fleet *fleet, const User *asker, Pack *pack) {
     static const char *const roles[] = {"spare", "shared", "isolated", "quarantine"};
     pack_array(pack, "workers");
-    list_for_each(Worker, worker, &workers, link) {
+    list_for_each(Worker, worker, &fleet->workers, link) {
         if (!user_may_see(asker, worker->user))
             continue;
         pack_map(pack, NULL);
@@ -47,7 +46,7 @@ static void workers_pack(const User *asker, Pack *pack) {
 
 static void clients_pack(const User *asker, Pack *pack) {
     pack_array(pack, "clients");
-    list_for_each(Session, session, &sessions, link) {
+    list_for_each(Session, session, &asker->registry->sessions, link) {
         if (!user_may_see(asker, session->user))
             continue;
         pack_map(pack, NULL);
@@ -85,10 +84,10 @@ static void method_pack(Method method, const MethodTotals *totals, Pack *pack) {
 
 #define COUNTER_NAME(NAME, name) #name,
 
-static void totals_pack(const User *user, Pack *pack) {
+static void totals_pack(const Fleet *fleet, const User *user, Pack *pack) {
     static const char *const counters[] = {COUNTERS(COUNTER_NAME)};
     Totals totals = user->totals;
-    list_for_each(Worker, worker, &workers, link)
+    list_for_each(Worker, worker, &fleet->workers, link)
         if (worker->user == user)
             totals_add(&totals, &worker->board->tally);
     pack_map(pack, "requests");
@@ -101,19 +100,19 @@ static void totals_pack(const User *user, Pack *pack) {
     pack_end(pack);
 }
 
-static void user_pack(User *user, Pack *pack) {
-    cache_open(user);
+static void user_pack(Supervisor *supervisor, User *user, Pack *pack) {
+    cache_open(&supervisor->cache, user);
     pack_map(pack, NULL);
     pack_u64(pack, "uid", user->uid);
     pack_map(pack, "usage");
     for (Resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         pack_map(pack, resource_name(resource));
         pack_u64(pack, "used", user->used[resource]);
-        pack_u64(pack, "limit", quota_limit(resource));
+        pack_u64(pack, "limit", quota_limit(user->core, resource));
         pack_end(pack);
     }
     pack_end(pack);
-    totals_pack(user, pack);
+    totals_pack(&supervisor->fleet, user, pack);
     pack_map(pack, "faults");
     pack_u64(pack, "device_fault", user->device_faults);
     pack_u64(pack, "timeout", user->timeouts);
@@ -131,22 +130,23 @@ static void user_pack(User *user, Pack *pack) {
     pack_end(pack);
 }
 
-void stats_pack(User *asker, Pack *pack) {
+void stats_pack(Supervisor *supervisor, const User *asker, Pack *pack) {
+    const Core *core = &supervisor->core;
     pack_text(pack, "version", KILN_VERSION);
     pack_i64(pack, "pid", getpid());
-    pack_f64(pack, "uptime_s", (double)(daemon_now() - kilnd.start_time) / 1000);
-    pack_text(pack, "compiler", builds_compiler_version());
-    pack_bool(pack, "landlock", kilnd.landlock);
-    devices_pack(pack);
-    workers_pack(asker, pack);
+    pack_f64(pack, "uptime_s", (double)(core_now(core) - core->start_time) / 1000);
+    pack_text(pack, "compiler", supervisor->builds.compiler_version);
+    pack_bool(pack, "landlock", core->landlock);
+    devices_pack(&supervisor->fleet, pack);
+    workers_pack(&supervisor->fleet, asker, pack);
     clients_pack(asker, pack);
     pack_array(pack, "latency_bounds_s");
     for (size_t i = 0; i + 1 < LATENCY_BUCKETS; i++)
         pack_f64(pack, NULL, (double)(NS_PER_US << 2 * i) / NS_PER_S);
     pack_end(pack);
     pack_array(pack, "users");
-    list_for_each(User, user, &users, link)
+    list_for_each(User, user, &supervisor->registry.users, link)
         if (user_may_see(asker, user))
-            user_pack(user, pack);
+            user_pack(supervisor, user, pack);
     pack_end(pack);
 }

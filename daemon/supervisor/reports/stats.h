@@ -1,6 +1,7 @@
+/* The daemon's statistics. */
 #pragma once
 
-#include "daemon/supervisor/registry/user.h"
+#include "daemon/supervisor/state.h"
 
 /* Adds the statistics that `asker` may see to an open map: their own, or for root everyone's. */
-void stats_pack(User *asker, Pack *pack);
+void stats_pack(Supervisor *supervisor, const User *asker, Pack *pack);

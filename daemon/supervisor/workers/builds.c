@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "daemon/common/memfile.h"
-#include "daemon/supervisor/cache/cache.h"
 #include "daemon/supervisor/cache/entry.h"
 #include "daemon/supervisor/log.h"
 #include "daemon/supervisor/workers/child.h"
@@ -22,6 +21,7 @@ typedef struct {
 
 typedef struct {
     List link;
+    Builds *builds;
     User *user;
     uint8_t key[BUILD_KEY_SIZE];
     const char *target;
@@ -31,21 +31,17 @@ typedef struct {
     uv_process_t process;
 } Build;
 
-static List builds = LIST_INIT(builds); /* oldest first */
-static char compiler_version[256];
-
-const char *builds_compiler_version(void) {
-    return compiler_version;
+bool builds_are_running(const Builds *builds) {
+    return !list_is_empty(&builds->list);
 }
 
-bool builds_are_running(void) {
-    return !list_is_empty(&builds);
-}
-
-bool builds_open(Error *error) {
-    const char *arguments[] = {COMPILER, "--version", kilnd.config.device.cpu ? "--host" : NULL,
+bool builds_open(Builds *builds, Core *core, Cache *cache, Error *error) {
+    *builds = (Builds){.core = core, .cache = cache};
+    list_init(&builds->list);
+    const char *arguments[] = {COMPILER, "--version", core->config.device.cpu ? "--host" : NULL,
                                NULL};
-    return child_read_line(arguments, compiler_version, sizeof compiler_version, error);
+    return child_read_line(arguments, builds->compiler_version, sizeof builds->compiler_version,
+                           error);
 }
 
 static void waiter_finish(Waiter *waiter, Packet answer, int fd) {
@@ -79,7 +75,7 @@ static void build_fail(Build *build, const Error *error, int fd) {
     build_finish(build, &answer, fd);
 }
 
-static void builds_start_next(void);
+static void builds_start_next(Builds *builds);
 
 static void compiler_death_describe(int64_t status, int signal, Error *error) {
     if (signal == SIGXCPU)
@@ -95,12 +91,13 @@ static void compiler_death_describe(int64_t status, int signal, Error *error) {
 
 static void build_exited(uv_process_t *process, int64_t status, int signal) {
     Build *build = CONTAINER_OF(process, Build, process);
+    Builds *builds = build->builds;
     CLEANUP(memfile_unmap) Str result = {0};
     Error error = {0};
     compiler_death_describe(status, signal, &error);
     if (!signal && status == BUILD_OK &&
         memfile_map(build->result_fd, BUILD_RESULT_SIZE_MAX, &result, &error) && result.size) {
-        cache_store(build->user, build->key, build->result_fd, result);
+        cache_store(builds->cache, build->user, build->key, build->result_fd, result);
         Packet answer = {0};
         memcpy(answer.key, build->key, BUILD_KEY_SIZE);
         build_finish(build, &answer, build->result_fd);
@@ -111,105 +108,113 @@ static void build_exited(uv_process_t *process, int64_t status, int signal) {
             log_line(LEVEL_WARNING, "uid %u: %s", build->user->uid, error.message);
         build_fail(build, &error, -1);
     }
-    builds_start_next();
+    builds_start_next(builds);
 }
 
 static bool build_spawn(Build *build, Error *error) {
+    const Builds *builds = build->builds;
     char memory[24];
     char seconds[24];
-    snprintf(memory, sizeof memory, "%" PRIu64, kilnd.config.compiler_memory);
+    snprintf(memory, sizeof memory, "%" PRIu64, builds->core->config.compiler_memory);
     /* Only a backstop: the deadlines are the waiters', and a later one may be the longest. */
-    snprintf(seconds, sizeof seconds, "%" PRIu64,
-             max_u64(kilnd.config.max_timeout, kilnd.config.compile_timeout) / 1000 + 1);
+    snprintf(
+        seconds, sizeof seconds, "%" PRIu64,
+        max_u64(builds->core->config.max_timeout, builds->core->config.compile_timeout) / 1000 + 1);
     const char *arguments[] = {
         COMPILER, "--target",  build->target, "--memory",
-        memory,   "--seconds", seconds,       kilnd.config.device.cpu ? "--host" : NULL,
+        memory,   "--seconds", seconds,       builds->core->config.device.cpu ? "--host" : NULL,
         NULL};
     if ((build->result_fd = memfile_create("kiln-artifact", 0, error)) < 0)
         return false;
     build->user->used[RESOURCE_COMPILES]++;
     build->started = true;
-    bool spawned = child_spawn(&build->process, arguments, (int[]){build->job_fd, build->result_fd},
-                               2, build_exited, error);
+    bool spawned = child_spawn(builds->core->loop, &build->process, arguments,
+                               (int[]){build->job_fd, build->result_fd}, 2, build_exited, error);
     fd_close(&build->job_fd);
     return spawned;
 }
 
-static void builds_start_next(void) {
+static void builds_start_next(Builds *builds) {
     Error error = {0};
-    list_for_each(Build, build, &builds, link)
+    list_for_each(Build, build, &builds->list, link)
         if (!build->started && user_room(build->user, RESOURCE_COMPILES) &&
             !build_spawn(build, &error))
             build_fail(build, &error, -1);
 }
 
-static Build *build_get(const Worker *worker, const uint8_t key[BUILD_KEY_SIZE], int *job_fd) {
-    list_for_each(Build, build, &builds, link)
+static Build *build_get(Builds *builds, const Worker *worker, const uint8_t key[BUILD_KEY_SIZE],
+                        int *job_fd) {
+    list_for_each(Build, build, &builds->list, link)
         if (build->user == worker->user && !build->stopped &&
             memcmp(build->key, key, BUILD_KEY_SIZE) == 0)
             return build;
     Build *build = malloc(sizeof *build);
     if (!build)
         return NULL;
-    *build = (Build){.user = worker->user,
-                     .target = kilnd.devices[worker->device].info.target,
+    *build = (Build){.builds = builds,
+                     .user = worker->user,
+                     .target = builds->core->devices[worker->device].info.target,
                      .job_fd = fd_take(job_fd),
                      .result_fd = -1};
     memcpy(build->key, key, BUILD_KEY_SIZE);
     list_init(&build->waiters);
-    list_append(&builds, &build->link);
+    list_append(&builds->list, &build->link);
     return build;
 }
 
-static bool job_digest(const char *target, int job_fd, uint8_t key[BUILD_KEY_SIZE], Error *error) {
+static bool job_digest(const Builds *builds, const char *target, int job_fd,
+                       uint8_t key[BUILD_KEY_SIZE], Error *error) {
     CLEANUP(memfile_unmap) Str job = {0};
     if (!memfile_map(job_fd, BUILD_JOB_SIZE_MAX, &job, error))
         return false;
     const Str separator = {"", 1};
-    const Str parts[] = {str_from(kilnd.config.device.cpu ? "cpu" : "cuda"),
+    const Str parts[] = {str_from(builds->core->config.device.cpu ? "cpu" : "cuda"),
                          separator,
                          str_from(target),
                          separator,
-                         str_from(compiler_version),
+                         str_from(builds->compiler_version),
                          separator,
                          job};
     return digest_parts(parts, COUNT_OF(parts), key) || fail_memory(error);
 }
 
-bool builds_request(Worker *worker, const Packet *request, int *job_fd, Error *error) {
+bool builds_request(Builds *builds, Worker *worker, const Packet *request, int *job_fd,
+                    Error *error) {
     Packet answer = {.flag = true};
-    if (!job_digest(kilnd.devices[worker->device].info.target, *job_fd, answer.key, error))
+    if (!job_digest(builds, builds->core->devices[worker->device].info.target, *job_fd, answer.key,
+                    error))
         return false;
-    CLEANUP(fd_close) int cached = cache_find(worker->user, answer.key);
+    CLEANUP(fd_close) int cached = cache_find(builds->cache, worker->user, answer.key);
     if (cached >= 0) {
         worker_answer(worker, request->call, &answer, cached);
         return true;
     }
     Waiter *waiter = malloc(sizeof *waiter);
-    Build *build = waiter ? build_get(worker, answer.key, job_fd) : NULL;
+    Build *build = waiter ? build_get(builds, worker, answer.key, job_fd) : NULL;
     if (!build) {
         free(waiter);
         return fail_memory(error);
     }
-    uint64_t timeout = request->timeout_ms ? min_u64(request->timeout_ms, kilnd.config.max_timeout)
-                                           : kilnd.config.compile_timeout;
+    uint64_t timeout = request->timeout_ms
+                           ? min_u64(request->timeout_ms, builds->core->config.max_timeout)
+                           : builds->core->config.compile_timeout;
     *waiter = (Waiter){.worker = worker,
                        .call = request->call,
                        .timeout = timeout,
-                       .deadline = daemon_now() + timeout,
+                       .deadline = core_now(builds->core) + timeout,
                        .merged = !list_is_empty(&build->waiters)};
     list_append(&build->waiters, &waiter->link);
     ++*(waiter->merged ? &worker->user->cache.merged : &worker->user->cache.misses);
-    builds_start_next();
-    daemon_wake();
+    builds_start_next(builds);
+    core_wake(builds->core);
     return true;
 }
 
 /* Answers the waiters whose time is up, and drops those of a worker that is gone. */
-static void builds_prune(const Worker *gone) {
-    list_for_each(Build, build, &builds, link) {
+static void builds_prune(Builds *builds, const Worker *gone) {
+    list_for_each(Build, build, &builds->list, link) {
         list_for_each(Waiter, waiter, &build->waiters, link) {
-            if (waiter->worker != gone && daemon_now() < waiter->deadline)
+            if (waiter->worker != gone && core_now(builds->core) < waiter->deadline)
                 continue;
             Packet answer = {.code = ERR_TIMEOUT};
             snprintf(
@@ -227,11 +232,11 @@ static void builds_prune(const Worker *gone) {
     }
 }
 
-void builds_forget(const Worker *worker) {
-    builds_prune(worker);
+void builds_forget(Builds *builds, const Worker *worker) {
+    builds_prune(builds, worker);
 }
 
-void builds_tick(void) {
-    builds_prune(NULL);
-    builds_start_next();
+void builds_tick(Builds *builds) {
+    builds_prune(builds, NULL);
+    builds_start_next(builds);
 }

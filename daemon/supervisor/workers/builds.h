@@ -4,15 +4,23 @@
  */
 #pragma once
 
+#include "daemon/supervisor/cache/cache.h"
 #include "daemon/supervisor/workers/worker.h"
 
+typedef struct {
+    Core *core;
+    Cache *cache;
+    List list; /* oldest first */
+    char compiler_version[256];
+} Builds;
+
 /* Asks the compiler for its version, which is part of every key. */
-bool builds_open(Error *error);
-const char *builds_compiler_version(void);
+bool builds_open(Builds *builds, Core *core, Cache *cache, Error *error);
 
 /* Serves PACKET_BUILD. Unless this fails, the answer follows now or later. */
-bool builds_request(Worker *worker, const Packet *request, int *job_fd, Error *error);
+bool builds_request(Builds *builds, Worker *worker, const Packet *request, int *job_fd,
+                    Error *error);
 /* A build that nobody waits for any more is stopped. */
-void builds_forget(const Worker *worker);
-void builds_tick(void);
-bool builds_are_running(void);
+void builds_forget(Builds *builds, const Worker *worker);
+void builds_tick(Builds *builds);
+bool builds_are_running(const Builds *builds);

@@ -33,8 +33,8 @@ static void child_expose_to_oom_killer(int pid) {
         file_write_at(fd, str_from("500"), 0);
 }
 
-bool child_spawn(uv_process_t *process, const char *const *arguments, const int *fds,
-                 size_t fd_count, uv_exit_cb on_exit, Error *error) {
+bool child_spawn(uv_loop_t *loop, uv_process_t *process, const char *const *arguments,
+                 const int *fds, size_t fd_count, uv_exit_cb on_exit, Error *error) {
     char path[PATH_MAX] = "";
     bool found = paths_libexec(arguments[0], path, error);
     char *environment[ENVIRONMENT_MAX];
@@ -44,7 +44,7 @@ bool child_spawn(uv_process_t *process, const char *const *arguments, const int 
     for (size_t i = 0; i < fd_count; i++)
         stdio[3 + i] = (uv_stdio_container_t){UV_INHERIT_FD, {.fd = fds[i]}};
     /* Also when the program is missing, so that the handle is always there to be closed. */
-    int result = uv_spawn(kilnd.loop, process,
+    int result = uv_spawn(loop, process,
                           &(uv_process_options_t){.exit_cb = on_exit,
                                                   .file = path,
                                                   .args = (char **)arguments,

@@ -1,73 +1,119 @@
 #include "daemon/supervisor/workers/fleet.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
+#include <sys/stat.h>
 
 #include "daemon/supervisor/log.h"
-#include "daemon/supervisor/workers/builds.h"
+#include "daemon/supervisor/registry/registry.h"
 #include "daemon/supervisor/workers/child.h"
-#include "daemon/supervisor/workers/pressure.h"
 
 /* Creating a context stalls other processes' driver calls, so a new client gets a head start. */
 enum { REPLACE_DELAY_MS = 200, RETRY_MS = 1000, RETRY_DOUBLINGS_MAX = 5 };
 
-static void devices_review(void) {
-    for (unsigned i = 0; i < kilnd.device_count; i++)
-        if (!kilnd.devices[i].probed)
-            return;
-    if (!kilnd.started && !kilnd.draining)
-        daemon_probed();
+static void source_pack(Pack *sources, const char *path) {
+    CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    size_t size = fd >= 0 && fstat(fd, &status) == 0
+                      ? min_u64((uint64_t)status.st_size, BUILD_JOB_SIZE_MAX)
+                      : 0;
+    CLEANUP(pointer_free) char *text = malloc(size + 1);
+    if (fd < 0 || !text || read(fd, text, size) != (ssize_t)size) {
+        log_line(LEVEL_WARNING, "cannot warm %s: %s", path, strerror(errno));
+        return;
+    }
+    pack_map(sources, NULL);
+    pack_text(sources, "path", path);
+    pack_bin(sources, "text", text, size);
+    pack_end(sources);
 }
 
-static void device_failed(unsigned index, const Error *error) {
-    Device *device = &kilnd.devices[index];
-    if (kilnd.started && !device->failures)
+bool fleet_open(Fleet *fleet, Registry *registry, WorkerEvents events, Error *error) {
+    Core *core = registry->core;
+    *fleet = (Fleet){core, .template = {core, &registry->operator_user, events}};
+    list_init(&fleet->workers);
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+        fleet->poller_total = (uint32_t)CPU_COUNT(&cores) / 2;
+    jit_root_open(&fleet->template.jit_root, core);
+    Pack *sources = &fleet->template.warm_sources;
+    pack_array(sources, NULL);
+    for (unsigned i = 0; i < core->config.warm_source_count; i++)
+        source_pack(sources, core->config.warm_sources[i]);
+    pack_finish(sources);
+    return !sources->failed || fail_memory(error);
+}
+
+void fleet_close(Fleet *fleet) {
+    jit_root_sweep(&fleet->template.jit_root);
+    pack_free(&fleet->template.warm_sources);
+}
+
+bool fleet_has_probed(const Fleet *fleet) {
+    for (unsigned i = 0; i < fleet->core->device_count; i++)
+        if (!fleet->core->devices[i].probed)
+            return false;
+    return true;
+}
+
+static Worker *fleet_spawn(Fleet *fleet, unsigned device, bool dumps, Error *error) {
+    Worker *worker = worker_spawn(&fleet->template, device, dumps, error);
+    if (worker)
+        list_append(&fleet->workers, &worker->link);
+    return worker;
+}
+
+static void device_failed(Core *core, unsigned index, const Error *error) {
+    DeviceRecord *device = &core->devices[index];
+    if (core->started && !device->failures)
         log_line(LEVEL_ERROR, "cannot start a worker on device %u: %s", index, error->message);
     device->failure = *error;
     device->next_spare =
-        daemon_now() + ((uint64_t)RETRY_MS << min_u64(device->failures++, RETRY_DOUBLINGS_MAX));
+        core_now(core) + ((uint64_t)RETRY_MS << min_u64(device->failures++, RETRY_DOUBLINGS_MAX));
     device->probed = true;
-    devices_review();
 }
 
 /* A device that has not yet proved itself, or has just failed, gets one try at a time. */
-static void device_replenish(unsigned index) {
-    Device *device = &kilnd.devices[index];
+static void device_replenish(Fleet *fleet, unsigned index) {
+    Core *core = fleet->core;
+    const DeviceRecord *device = &core->devices[index];
     uint64_t wanted = !device->usable    ? 1
-                      : device->failures ? min_u64(kilnd.config.spares, 1)
-                                         : kilnd.config.spares;
+                      : device->failures ? min_u64(core->config.spares, 1)
+                                         : core->config.spares;
     uint64_t spares = 0;
-    list_for_each(Worker, worker, &workers, link)
-        if (worker->device == index && worker->role == ROLE_SPARE &&
-            ++spares > max_u64(kilnd.config.spares, 1))
+    list_for_each(Worker, worker, &fleet->workers, link)
+        if (worker->device == index && worker->role == WORKER_SPARE &&
+            ++spares > max_u64(core->config.spares, 1))
             worker_retire(worker);
-    Worker *worker = NULL;
     Error error = {0};
-    for (; spares < wanted && !kilnd.draining && daemon_now() >= device->next_spare; spares++)
-        if (!worker_spawn(index, false, &worker, &error))
-            device_failed(index, &error);
+    for (; spares < wanted && !core->draining && core_now(core) >= device->next_spare; spares++)
+        if (!fleet_spawn(fleet, index, false, &error))
+            device_failed(core, index, &error);
 }
 
-static void devices_replenish(void) {
-    for (unsigned i = 0; i < kilnd.device_count; i++)
-        device_replenish(i);
+static void fleet_replenish(Fleet *fleet) {
+    for (unsigned i = 0; i < fleet->core->device_count; i++)
+        device_replenish(fleet, i);
 }
 
-void pool_start(void) {
-    kilnd.device_count = (unsigned)max_u64(kilnd.config.device.count, 1);
-    devices_replenish();
+void fleet_start(Fleet *fleet) {
+    fleet->core->device_count = (unsigned)max_u64(fleet->core->config.device.count, 1);
+    fleet_replenish(fleet);
 }
 
-void pool_device_opened(unsigned device, const DeviceInfo *info, uint64_t count) {
-    if (info && !kilnd.devices[device].usable)
-        kilnd.devices[device].info = *info;
-    if (!kilnd.started && !kilnd.config.device.count && !kilnd.config.device.cpu) {
-        kilnd.device_count = (unsigned)min_u64(max_u64(count, kilnd.device_count), DEVICES_MAX);
-        devices_replenish();
+void fleet_device_opened(Fleet *fleet, unsigned device, const DeviceInfo *info, uint64_t count) {
+    Core *core = fleet->core;
+    if (info && !core->devices[device].usable)
+        core->devices[device].info = *info;
+    if (!core->started && !core->config.device.count && !core->config.device.cpu) {
+        core->device_count = (unsigned)min_u64(max_u64(count, core->device_count), DEVICES_MAX);
+        fleet_replenish(fleet);
     }
 }
 
-void pool_worker_ready(Worker *worker) {
-    Device *device = &kilnd.devices[worker->device];
+void fleet_worker_ready(Fleet *fleet, Worker *worker) {
+    DeviceRecord *device = &fleet->core->devices[worker->device];
     if (worker->ready || worker->leaving)
         return;
     worker->ready = true;
@@ -75,47 +121,36 @@ void pool_worker_ready(Worker *worker) {
     device->probed = device->usable = true;
     device->failures = 0;
     log_line(LEVEL_DEBUG, "worker %d is ready on device %u", worker->process.pid, worker->device);
-    devices_review();
-    pool_place_waiting();
-    devices_replenish();
-}
-
-static uint32_t poller_total(void) {
-    static uint32_t total;
-    cpu_set_t cores;
-    if (!total)
-        total =
-            sched_getaffinity(0, sizeof cores, &cores) == 0 ? (uint32_t)CPU_COUNT(&cores) / 2 : 0;
-    return total;
+    fleet_replenish(fleet);
 }
 
 /* Half the cores may poll. Workers that poll now keep a fair share; what is left goes round. */
-static void pollers_allot(void) {
+static void pollers_allot(Fleet *fleet) {
+    uint32_t total = fleet->poller_total;
     uint32_t active = 0;
     uint32_t polling = 0;
-    list_for_each(Worker, worker, &workers, link) {
-        uint32_t pollers = (uint32_t)min_u64(atomic_load(&worker->board->pollers), poller_total());
+    list_for_each(Worker, worker, &fleet->workers, link) {
         active += worker->session_count > 0;
-        polling += pollers;
+        polling += (uint32_t)min_u64(atomic_load(&worker->board->pollers), total);
     }
-    uint32_t spare = poller_total() > polling ? poller_total() - polling : 0;
-    list_for_each(Worker, worker, &workers, link) {
+    uint32_t unused = total > polling ? total - polling : 0;
+    list_for_each(Worker, worker, &fleet->workers, link) {
         uint32_t own = atomic_load(&worker->board->pollers);
-        uint32_t fair = poller_total() / (uint32_t)max_u64(active, 1);
-        uint64_t budget = polling > poller_total() ? fair : max_u64(fair, (uint64_t)own + spare);
-        atomic_store(&worker->board->poller_budget, (uint32_t)min_u64(budget, poller_total()));
+        uint32_t fair = total / (uint32_t)max_u64(active, 1);
+        uint64_t budget = polling > total ? fair : max_u64(fair, (uint64_t)own + unused);
+        atomic_store(&worker->board->poller_budget, (uint32_t)min_u64(budget, total));
     }
 }
 
 static void worker_configure(Worker *worker) {
+    const Config *config = &worker->core->config;
     atomic_store(&worker->board->default_timeout_ms,
-                 (uint32_t)min_u64(kilnd.config.default_timeout, INT32_MAX));
-    atomic_store(&worker->board->max_timeout_ms,
-                 (uint32_t)min_u64(kilnd.config.max_timeout, INT32_MAX));
+                 (uint32_t)min_u64(config->default_timeout, INT32_MAX));
+    atomic_store(&worker->board->max_timeout_ms, (uint32_t)min_u64(config->max_timeout, INT32_MAX));
 }
 
 /* What it charged for the operator's warm list becomes the user's. */
-static void worker_assign(Worker *worker, User *user, Role role) {
+static void worker_assign(Worker *worker, User *user, WorkerRole role) {
     for (Resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         user_refund(worker->user, resource, worker->charged[resource]);
         user->used[resource] += worker->charged[resource];
@@ -123,42 +158,38 @@ static void worker_assign(Worker *worker, User *user, Role role) {
     worker->user = user;
     worker->role = role;
     worker->charged[RESOURCE_WORKERS] = 1;
-    worker->active_at = daemon_now();
+    worker->active_at = core_now(worker->core);
     worker_configure(worker);
-    pollers_allot();
 }
 
-bool pool_take_spare(const Session *session, Role role, Worker **taken, Error *error) {
-    unsigned device = session->device;
-    User *user = session->user;
+Worker *fleet_take_spare(Fleet *fleet, User *user, unsigned device, WorkerRole role, bool dumps,
+                         Error *error) {
     Worker *chosen = NULL;
-    list_for_each(Worker, worker, &workers, link)
-        if (worker->device == device && worker->role == ROLE_SPARE && !worker->leaving &&
-            !session->dumps && (!chosen || (worker->ready && !chosen->ready)))
+    list_for_each(Worker, worker, &fleet->workers, link)
+        if (worker->device == device && worker->role == WORKER_SPARE && !worker->leaving &&
+            !dumps && (!chosen || (worker->ready && !chosen->ready)))
             chosen = worker;
-    if (!user_charge(user, RESOURCE_WORKERS, 1, error))
-        return false;
-    if (!chosen && !worker_spawn(device, session->dumps, &chosen, error)) {
-        user_refund(user, RESOURCE_WORKERS, 1);
-        return false;
-    }
+    if (!chosen && !(chosen = fleet_spawn(fleet, device, dumps, error)))
+        return NULL;
     worker_assign(chosen, user, role);
-    if (daemon_now() > kilnd.devices[device].next_spare + REPLACE_DELAY_MS)
-        kilnd.devices[device].next_spare = daemon_now() + REPLACE_DELAY_MS;
-    *taken = chosen;
-    return true;
+    pollers_allot(fleet);
+    uint64_t now = core_now(fleet->core);
+    DeviceRecord *record = &fleet->core->devices[device];
+    if (now > record->next_spare + REPLACE_DELAY_MS)
+        record->next_spare = now + REPLACE_DELAY_MS;
+    return chosen;
 }
 
-unsigned pool_count_clients(unsigned device) {
+unsigned fleet_count_clients(const Fleet *fleet, unsigned device) {
     unsigned count = 0;
-    list_for_each(Worker, worker, &workers, link)
+    list_for_each(Worker, worker, &fleet->workers, link)
         count += worker->device == device ? worker->session_count : 0;
     return count;
 }
 
-void pool_worker_idle(Worker *worker) {
-    worker->idle_since = daemon_now();
-    if (worker->role != ROLE_SHARED)
+void fleet_worker_idle(Worker *worker) {
+    worker->idle_since = core_now(worker->core);
+    if (worker->role != WORKER_SHARED)
         worker_retire(worker);
 }
 
@@ -172,55 +203,46 @@ static void worker_report_end(const Worker *worker) {
     ++*(end->kind == END_FAULT      ? &user->device_faults
         : end->kind == END_DEADLINE ? &user->timeouts
                                     : &user->crashes);
-    if (worker->role == ROLE_SPARE)
+    if (worker->role == WORKER_SPARE)
         log_line(LEVEL_WARNING, "spare worker %d ended: %s", worker->process.pid, end->reason);
     else
         log_line(LEVEL_WARNING, "worker %d of uid %u ended: %s", worker->process.pid, user->uid,
                  end->reason);
 }
 
-void pool_worker_gone(Worker *worker) {
-    bool failed_to_start = !worker->ready && !worker->retired && worker->role == ROLE_SPARE;
+void fleet_worker_gone(Fleet *fleet, Worker *worker) {
+    bool failed_to_start = !worker->ready && !worker->retired && worker->role == WORKER_SPARE;
     if (failed_to_start && !worker->failure.code)
         error_set(&worker->failure, ERR_NO_DEVICE, "%s", worker->end.reason);
     if (worker->failure.code && worker->failure.code != ERR_OUT_OF_MEMORY)
         worker->failure.code = ERR_NO_DEVICE;
-    if (!worker->failure.code)
+    if (worker->failure.code)
+        device_failed(fleet->core, worker->device, &worker->failure);
+    else
         worker_report_end(worker);
-    builds_forget(worker);
-    list_for_each(Session, session, &worker->sessions, worker_link)
-        session_detach(session);
     holds_clear(&worker->slabs);
     for (Resource resource = 0; resource < RESOURCE_COUNT; resource++)
         user_refund(worker->user, resource, worker->charged[resource]);
     totals_add(&worker->user->totals, &worker->board->tally);
-    pressure_forget(worker);
-    if (worker->failure.code)
-        device_failed(worker->device, &worker->failure);
-    pool_place_waiting();
 }
 
-void pool_tick(void) {
-    uint64_t now = daemon_now();
-    list_for_each(Worker, worker, &workers, link) {
+void fleet_tick(Fleet *fleet) {
+    uint64_t now = core_now(fleet->core);
+    list_for_each(Worker, worker, &fleet->workers, link) {
         worker_configure(worker);
-        worker_watch(worker);
-        if (worker->role == ROLE_SHARED && !worker->session_count &&
-            now >= worker->idle_since + kilnd.config.idle_timeout)
+        if (worker->role == WORKER_SHARED && !worker->session_count &&
+            now >= worker->idle_since + fleet->core->config.idle_timeout)
             worker_retire(worker);
         if (worker->kill_at && now >= worker->kill_at) {
             worker->leaving = true;
             child_kill(&worker->process);
         }
     }
-    pollers_allot();
-    pressure_review();
-    pool_place_waiting();
-    devices_replenish();
+    pollers_allot(fleet);
+    fleet_replenish(fleet);
 }
 
-void pool_drain(void) {
-    list_for_each(Worker, worker, &workers, link)
+void fleet_drain(Fleet *fleet) {
+    list_for_each(Worker, worker, &fleet->workers, link)
         worker_retire(worker);
-    pool_place_waiting();
 }

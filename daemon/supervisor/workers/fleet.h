@@ -1,26 +1,41 @@
 /*
- * The workers as a whole: spares that wait with a context ready, and which worker a client gets. A
- * user's clients share one worker on each device, and a used worker never becomes a spare.
+ * The fleet: all workers, among them the spares that wait with a context ready. A spare becomes one
+ * user's, and a worker that has served anybody never becomes a spare again.
  */
 #pragma once
 
-#include "daemon/supervisor/clients/session.h"
+#include "daemon/supervisor/workers/worker.h"
 
+typedef struct {
+    Core *core;
+    List workers;
+    WorkerTemplate template;
+    uint32_t poller_total; /* how many threads of all workers may poll at once */
+} Fleet;
+
+/* Reads what every worker is told at its start, such as the sources to warm. */
+bool fleet_open(Fleet *fleet, Registry *registry, WorkerEvents events, Error *error);
+/* Call once all workers are gone. */
+void fleet_close(Fleet *fleet);
 /* Starts the first workers, which find out what devices there are. */
-void pool_start(void);
-void pool_tick(void);
-/* Gives a worker, or a refusal, to each session that waits and can have one now. */
-void pool_place_waiting(void);
+void fleet_start(Fleet *fleet);
+/* Whether a worker has tried each device. */
+bool fleet_has_probed(const Fleet *fleet);
+/* Hands the settings to the workers, ends those whose time is up, and starts missing spares. */
+void fleet_tick(Fleet *fleet);
 /* Retires every worker. */
-void pool_drain(void);
+void fleet_drain(Fleet *fleet);
 
 /* `info` is NULL if the device could not be opened. `count` is how many the driver sees. */
-void pool_device_opened(unsigned device, const DeviceInfo *info, uint64_t count);
-void pool_worker_ready(Worker *worker);
+void fleet_device_opened(Fleet *fleet, unsigned device, const DeviceInfo *info, uint64_t count);
+void fleet_worker_ready(Fleet *fleet, Worker *worker);
 /* Its last client has gone. */
-void pool_worker_idle(Worker *worker);
-void pool_worker_gone(Worker *worker);
+void fleet_worker_idle(Worker *worker);
+/* Settles the accounts of a worker that has ended. Afterwards `failure` says if it never started.
+ */
+void fleet_worker_gone(Fleet *fleet, Worker *worker);
 
-/* For placement.c: makes a spare, or a new worker, that of the session's user. */
-bool pool_take_spare(const Session *session, Role role, Worker **worker, Error *error);
-unsigned pool_count_clients(unsigned device);
+/* Makes a spare, or a new worker, the user's. The caller has charged for it. */
+Worker *fleet_take_spare(Fleet *fleet, User *user, unsigned device, WorkerRole role, bool dumps,
+                         Error *error);
+unsigned fleet_count_clients(const Fleet *fleet, unsigned device);

@@ -1,18 +1,15 @@
 #include "daemon/supervisor/workers/worker.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "daemon/common/memfile.h"
 #include "daemon/supervisor/log.h"
 #include "daemon/supervisor/workers/child.h"
-#include "daemon/supervisor/workers/fleet.h"
 
 enum { PACKETS_PER_TURN = 64, START_TIMEOUT_MS = 120000, OUTBOX_MAX = 16384 };
 
@@ -20,40 +17,12 @@ typedef struct {
     List link;
     Packet packet;
     int fd;
-} Letter;
+} QueuedPacket;
 
-List workers = LIST_INIT(workers);
-static Pack warm_sources;
-
-static void source_pack(const char *path) {
-    CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    size_t size = fd >= 0 && fstat(fd, &status) == 0
-                      ? min_u64((uint64_t)status.st_size, BUILD_JOB_SIZE_MAX)
-                      : 0;
-    CLEANUP(pointer_free) char *text = malloc(size + 1);
-    if (fd < 0 || !text || read(fd, text, size) != (ssize_t)size) {
-        log_line(LEVEL_WARNING, "cannot warm %s: %s", path, strerror(errno));
-        return;
-    }
-    pack_map(&warm_sources, NULL);
-    pack_text(&warm_sources, "path", path);
-    pack_bin(&warm_sources, "text", text, size);
-    pack_end(&warm_sources);
-}
-
-bool workers_open(Error *error) {
-    jit_caches_open();
-    pack_array(&warm_sources, NULL);
-    for (unsigned i = 0; i < kilnd.config.warm_source_count; i++)
-        source_pack(kilnd.config.warm_sources[i]);
-    pack_finish(&warm_sources);
-    return !warm_sources.failed || fail_memory(error);
-}
-
-static int setup_create(const Worker *worker, bool dumps, Error *error) {
+static int setup_create(const WorkerTemplate *template, const Worker *worker, bool dumps,
+                        Error *error) {
     unsigned device = worker->device;
-    const Config *config = &kilnd.config;
+    const Config *config = &worker->core->config;
     CLEANUP(pack_free) Pack setup = {0};
     pack_map(&setup, NULL);
     pack_text(&setup, "version", KILN_VERSION);
@@ -67,7 +36,7 @@ static int setup_create(const Worker *worker, bool dumps, Error *error) {
         pack_text(&setup, "coredump_dir", config->coredump_dir);
     if (worker->jit_cache.path)
         pack_text(&setup, "jit_cache", worker->jit_cache.path);
-    pack_encoded(&setup, "sources", pack_bytes(&warm_sources));
+    pack_encoded(&setup, "sources", pack_bytes(&template->warm_sources));
     pack_array(&setup, "ffts");
     for (unsigned i = 0; i < config->warm_fft_count; i++)
         pack_u64(&setup, NULL, config->warm_ffts[i]);
@@ -78,10 +47,10 @@ static int setup_create(const Worker *worker, bool dumps, Error *error) {
     return -1;
 }
 
-static void letter_free(Letter *letter) {
-    list_remove(&letter->link);
-    fd_close(&letter->fd);
-    free(letter);
+static void queued_packet_free(QueuedPacket *queued) {
+    list_remove(&queued->link);
+    fd_close(&queued->fd);
+    free(queued);
 }
 
 static void worker_free(Worker *worker) {
@@ -99,18 +68,18 @@ static void worker_handle_closed(uv_handle_t *handle) {
 }
 
 static void worker_close(Worker *worker) {
-    list_for_each(Letter, letter, &worker->outbox, link)
-        letter_free(letter);
+    list_for_each(QueuedPacket, queued, &worker->outbox, link)
+        queued_packet_free(queued);
     uv_close((uv_handle_t *)&worker->process, worker_handle_closed);
     uv_close((uv_handle_t *)&worker->poll, worker_handle_closed);
 }
 
 void worker_dismiss(Worker *worker, uint64_t grace) {
-    uint64_t due = daemon_now() + grace;
+    uint64_t due = core_now(worker->core) + grace;
     if (!worker->leaving || due < worker->kill_at)
         worker->kill_at = due;
     worker->leaving = true;
-    daemon_wake();
+    core_wake(worker->core);
 }
 
 void worker_retire(Worker *worker) {
@@ -118,7 +87,7 @@ void worker_retire(Worker *worker) {
         return;
     worker->retired = true;
     worker_send(worker, &(Packet){.type = PACKET_DRAIN}, -1);
-    worker_dismiss(worker, worker->ready ? kilnd.config.drain_timeout : 0);
+    worker_dismiss(worker, worker->ready ? worker->core->config.drain_timeout : 0);
 }
 
 /* A worker whose channel has closed is exiting; one that is not soon gone is killed. */
@@ -137,7 +106,7 @@ static void worker_receive(Worker *worker, unsigned most) {
             return;
         if (status == CHANNEL_CLOSED) {
             worker_hang_up(worker, ENDING_GRACE_MS);
-        } else if (!worker_serve(worker, &packet, &fd)) {
+        } else if (!worker->events.on_packet(worker->events.context, worker, &packet, &fd)) {
             log_line(LEVEL_ERROR, "worker %d sent an unsound packet of type %u",
                      worker->process.pid, packet.type);
             worker_hang_up(worker, 0);
@@ -157,10 +126,10 @@ static void worker_listen(Worker *worker) {
 static void worker_polled(uv_poll_t *poll, int status, int events) {
     Worker *worker = poll->data;
     if (events & UV_WRITABLE) {
-        list_for_each(Letter, letter, &worker->outbox, link) {
-            if (channel_send(worker->channel, &letter->packet, letter->fd) == CHANNEL_AGAIN)
+        list_for_each(QueuedPacket, queued, &worker->outbox, link) {
+            if (channel_send(worker->channel, &queued->packet, queued->fd) == CHANNEL_AGAIN)
                 break;
-            letter_free(letter);
+            queued_packet_free(queued);
             worker->outbox_count--;
         }
         worker_listen(worker);
@@ -173,15 +142,15 @@ void worker_send(Worker *worker, const Packet *packet, int fd) {
     if (worker->hung_up || (list_is_empty(&worker->outbox) &&
                             channel_send(worker->channel, packet, fd) != CHANNEL_AGAIN))
         return;
-    Letter *letter = worker->outbox_count < OUTBOX_MAX ? malloc(sizeof *letter) : NULL;
-    if (!letter) {
+    QueuedPacket *queued = worker->outbox_count < OUTBOX_MAX ? malloc(sizeof *queued) : NULL;
+    if (!queued) {
         log_line(LEVEL_ERROR, "worker %d does not keep up with its channel", worker->process.pid);
         worker_hang_up(worker, 0);
         return;
     }
     /* If no descriptor is to be had, the worker sees that none came and reports it. */
-    *letter = (Letter){.packet = *packet, .fd = fd >= 0 ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1};
-    list_append(&worker->outbox, &letter->link);
+    *queued = (QueuedPacket){.packet = *packet, .fd = fd >= 0 ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1};
+    list_append(&worker->outbox, &queued->link);
     worker->outbox_count++;
     worker_listen(worker);
 }
@@ -208,56 +177,60 @@ static void worker_exited(uv_process_t *process, int64_t status, int signal) {
                      status);
     }
     list_remove(&worker->link);
-    pool_worker_gone(worker);
+    worker->events.on_exit(worker->events.context, worker);
     worker_close(worker);
 }
 
-static bool worker_prepare(Worker *worker, bool dumps, int fds[CHILD_FDS_MAX], Error *error) {
+static bool worker_prepare(WorkerTemplate *template, Worker *worker, bool dumps,
+                           int fds[CHILD_FDS_MAX], Error *error) {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return fail_errno(error, "create a worker's channel");
     worker->channel = pair[0];
     fds[0] = pair[1];
-    jit_cache_open(&worker->jit_cache);
+    jit_cache_open(&worker->jit_cache, &template->jit_root);
     if ((fds[1] = memfile_create("kiln-board", sizeof(Board), error)) < 0 ||
-        (fds[2] = setup_create(worker, dumps, error)) < 0)
+        (fds[2] = setup_create(template, worker, dumps, error)) < 0)
         return false;
     void *board = mmap(NULL, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, fds[1], 0);
     if (board == MAP_FAILED)
         return fail_errno(error, "map a worker's board");
     worker->board = board;
-    return uv_poll_init(kilnd.loop, &worker->poll, worker->channel) == 0 ||
+    return uv_poll_init(worker->core->loop, &worker->poll, worker->channel) == 0 ||
            fail(error, ERR_INTERNAL, "cannot watch a worker's channel");
 }
 
-bool worker_spawn(unsigned device, bool dumps, Worker **spawned, Error *error) {
+Worker *worker_spawn(WorkerTemplate *template, unsigned device, bool dumps, Error *error) {
     Worker *worker = calloc(1, sizeof *worker);
-    if (!worker)
-        return fail_memory(error);
+    if (!worker) {
+        (void)fail_memory(error);
+        return NULL;
+    }
+    worker->core = template->core;
+    worker->events = template->events;
     worker->device = device;
-    worker->user = user_operator();
+    worker->user = template->operator_user;
     worker->channel = -1;
     worker->open_handles = 2;
     list_init(&worker->sessions);
     list_init(&worker->outbox);
     holds_init(&worker->slabs, false);
     int fds[CHILD_FDS_MAX] = {-1, -1, -1};
-    bool prepared = worker_prepare(worker, dumps, fds, error);
-    bool started = prepared && child_spawn(&worker->process, (const char *[]){"kiln-worker", NULL},
-                                           fds, COUNT_OF(fds), worker_exited, error);
+    bool prepared = worker_prepare(template, worker, dumps, fds, error);
+    bool started = prepared && child_spawn(worker->core->loop, &worker->process,
+                                           (const char *[]){"kiln-worker", NULL}, fds,
+                                           COUNT_OF(fds), worker_exited, error);
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         fd_close(&fds[i]);
     worker->process.data = worker->poll.data = worker;
     if (!started) {
         (prepared ? worker_close : worker_free)(worker);
-        return false;
+        return NULL;
     }
-    const Config *config = &kilnd.config;
+    const Config *config = &worker->core->config;
     worker->kill_at =
-        daemon_now() + START_TIMEOUT_MS +
+        core_now(worker->core) + START_TIMEOUT_MS +
         config->compile_timeout * (config->warm_source_count + config->warm_fft_count);
     worker_listen(worker);
-    list_append(&workers, &worker->link);
-    *spawned = worker;
-    return true;
+    return worker;
 }

@@ -2,17 +2,23 @@
 #pragma once
 
 #include "daemon/supervisor/cache/jit_cache.h"
-#include "daemon/supervisor/registry/slabs.h"
+#include "daemon/supervisor/registry/holds.h"
 
 /* The time that an ending worker has to answer its clients. */
 enum { ENDING_GRACE_MS = 250 };
 
-typedef enum { ROLE_SPARE, ROLE_SHARED, ROLE_ISOLATED, ROLE_QUARANTINE } Role;
+typedef enum {
+    WORKER_SPARE,      /* has a context and no user yet */
+    WORKER_SHARED,     /* serves any of its user's clients */
+    WORKER_ISOLATED,   /* serves one client that asked for it */
+    WORKER_QUARANTINE, /* serves one client that was a suspect too often */
+} WorkerRole;
 
+/* What deadlines.c last saw of one of the worker's streams. */
 typedef struct {
     uint32_t completed;
     uint64_t since; /* when it was first seen busy at this count; 0 while it is idle */
-} Progress;
+} LaneWatch;
 
 /* pressure.c's. A round of 0 is none. */
 typedef struct {
@@ -21,10 +27,22 @@ typedef struct {
     uint64_t began_at;
 } Trim;
 
-typedef struct Worker {
+typedef struct Worker Worker;
+
+/* How the layer above hears from workers. */
+typedef struct {
+    /* May take the descriptor. False if no sound worker would send the packet. */
+    bool (*on_packet)(void *context, Worker *worker, Packet *packet, int *fd);
+    /* The process has ended and is off its list. It is freed afterwards. */
+    void (*on_exit)(void *context, Worker *worker);
+    void *context;
+} WorkerEvents;
+
+struct Worker {
     List link;
+    Core *core;
     unsigned device;
-    Role role;
+    WorkerRole role;
     User *user; /* the operator, for a spare */
     bool ready;
     bool leaving; /* it ends or retires, and takes no more clients */
@@ -42,9 +60,10 @@ typedef struct Worker {
 
     Board *board;
     uint64_t active_at; /* when a stream was last seen to be busy or to have advanced */
-    Progress progress[BOARD_LANES];
+    LaneWatch watches[BOARD_LANES];
 
     /* worker.c's. */
+    WorkerEvents events;
     uv_process_t process;
     uv_poll_t poll;
     int channel;
@@ -52,14 +71,19 @@ typedef struct Worker {
     List outbox;
     unsigned outbox_count, open_handles;
     bool hung_up;
-} Worker;
+};
 
-extern List workers;
+/* What all workers are started with. */
+typedef struct {
+    Core *core;
+    User *operator_user;
+    WorkerEvents events;
+    JitRoot jit_root;
+    Pack warm_sources;
+} WorkerTemplate;
 
-/* Reads what every worker is told at its start, such as the sources to warm. */
-bool workers_open(Error *error);
-/* Only one that `dumps` learns of coredump_dir and writes GPU core dumps. */
-bool worker_spawn(unsigned device, bool dumps, Worker **worker, Error *error);
+/* Starts a spare. Only one that `dumps` learns of coredump_dir and writes GPU core dumps. */
+Worker *worker_spawn(WorkerTemplate *template, unsigned device, bool dumps, Error *error);
 /* Never blocks. `fd` (-1 for none) stays the caller's. */
 void worker_send(Worker *worker, const Packet *packet, int fd);
 void worker_answer(Worker *worker, uint32_t call, Packet *answer, int fd);
@@ -67,11 +91,3 @@ void worker_answer(Worker *worker, uint32_t call, Packet *answer, int fd);
 void worker_dismiss(Worker *worker, uint64_t grace);
 /* Asks it to exit once its clients are quiet. */
 void worker_retire(Worker *worker);
-
-/* calls.c. Serves one packet, whose descriptor it may take. False if no sound worker would send it.
- */
-bool worker_serve(Worker *worker, Packet *packet, int *fd);
-/* deadlines.c. Ends the worker if one of its streams has stood still for too long. */
-void worker_watch(Worker *worker);
-/* Whether it has been idle for so long that it will tell the supervisor when work begins. */
-bool worker_is_dozing(const Worker *worker);

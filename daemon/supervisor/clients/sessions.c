@@ -1,24 +1,25 @@
-#include "daemon/supervisor/clients/session.h"
+#include "daemon/supervisor/clients/sessions.h"
 
 #include <inttypes.h>
-#include <openssl/crypto.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "daemon/supervisor/log.h"
 #include "daemon/supervisor/workers/fleet.h"
 
 enum { PLACEMENTS_MAX = 3 };
 
-List sessions = LIST_INIT(sessions);
-List claims = LIST_INIT(claims);
-static List lingering = LIST_INIT(lingering);
+void sessions_init(Sessions *sessions, Registry *registry) {
+    sessions->registry = registry;
+    list_init(&sessions->claims);
+    list_init(&sessions->lingering);
+}
 
 static void session_enqueue(Session *session, List *queue) {
     list_remove(&session->queue_link);
     list_append(queue, &session->queue_link);
-    session->since = daemon_now();
-    daemon_wake();
+    Core *core = session->user->registry->core;
+    session->since = core_now(core);
+    core_wake(core);
 }
 
 static void session_leave_worker(Session *session) {
@@ -28,7 +29,7 @@ static void session_leave_worker(Session *session) {
     session->worker = NULL;
     list_remove(&session->worker_link);
     if (--worker->session_count == 0)
-        pool_worker_idle(worker);
+        fleet_worker_idle(worker);
 }
 
 static void claimant_refuse(Session *session, const Error *error) {
@@ -48,67 +49,41 @@ void session_free(Session *session) {
     claimant_deny(session);
     session_leave_worker(session);
     peer_free(session->peer);
-    holds_clear(&session->slabs);
-    fd_close(&session->state_fd);
-    if (session->is_charged)
-        user_refund(session->user, RESOURCE_CONNECTIONS, 1);
-    list_remove(&session->link);
-    free(session);
+    session_destroy(session);
 }
 
 Session *session_in_worker(const Worker *worker, uint64_t id) {
-    list_for_each(Session, session, &worker->sessions, worker_link)
-        if (session->id == id)
-            return session;
-    return NULL;
+    Session *session = session_find(worker->user->registry, id);
+    return session && session->worker == worker ? session : NULL;
 }
 
 static Session *session_new(const Peer *peer, const HelloRequest *hello, Error *error) {
-    static uint64_t last_id;
-    uint8_t secret[TOKEN_SIZE / 2];
-    if (getrandom(secret, sizeof secret, 0) != sizeof secret) {
-        error_set_errno(error, "draw a token");
+    Session *session = session_create(peer->user, error);
+    if (!session)
         return NULL;
-    }
-    Session *session = malloc(sizeof *session);
-    if (!session) {
-        (void)fail_memory(error);
-        return NULL;
-    }
-    *session = (Session){.id = ++last_id,
-                         .user = peer->user,
-                         .isolated = hello->isolated || hello->coredump,
-                         .dumps = hello->coredump,
-                         .has_device = hello->has.device,
-                         .device = hello->device,
-                         .state_fd = -1};
-    for (size_t i = 0; i < sizeof secret; i++)
-        snprintf(session->token + 2 * i, 3, "%02x", secret[i]);
+    session->isolated = hello->isolated || hello->coredump;
+    session->dumps = hello->coredump;
+    session->has_device = hello->has.device;
+    session->device = hello->device;
     snprintf(session->name, sizeof session->name, "%.*s", STR_ARG(hello->name));
-    holds_init(&session->slabs, true);
-    list_init(&session->queue_link);
-    list_append(&sessions, &session->link);
     log_line(LEVEL_DEBUG, "client %" PRIu64 " '%s' connects: uid %u, pid %d", session->id,
              session->name, peer->user->uid, peer->pid);
     return session;
 }
 
 static Session *session_by_token(const User *user, Str token, Error *error) {
-    list_for_each(Session, session, &sessions, link) {
-        if (session->user != user || !session->resumable || session->phase == SESSION_LEAVING ||
-            token.size != TOKEN_SIZE || CRYPTO_memcmp(token.data, session->token, TOKEN_SIZE) != 0)
-            continue;
-        if (!session->claimant)
-            return session;
+    Session *session = session_find_token(user, token);
+    if (!session || !session->resumable || session->phase == SESSION_LEAVING)
+        error_set(error, ERR_DENIED,
+                  "hello: this user has no session with that token; it may have expired");
+    else if (session->claimant)
         error_set(error, ERR_DENIED, "hello: another connection is resuming that session");
-        return NULL;
-    }
-    error_set(error, ERR_DENIED,
-              "hello: this user has no session with that token; it may have expired");
+    else
+        return session;
     return NULL;
 }
 
-void session_hello(Peer *peer, const HelloRequest *hello) {
+void session_hello(Sessions *sessions, Peer *peer, const HelloRequest *hello) {
     Error error = {0};
     Session *session = hello->has.resume ? session_by_token(peer->user, hello->resume, &error)
                                          : session_new(peer, hello, &error);
@@ -121,9 +96,8 @@ void session_hello(Peer *peer, const HelloRequest *hello) {
     session->lingers = hello->linger || !hello->has.linger;
     session->placements = 0;
     if (session->phase == SESSION_DETACHED)
-        session->phase = SESSION_WAITING;
-    session_enqueue(session, &claims);
-    pool_place_waiting();
+        session_set_phase(session, SESSION_WAITING);
+    session_enqueue(session, &sessions->claims);
 }
 
 void session_attach(Session *session, Worker *worker) {
@@ -131,34 +105,35 @@ void session_attach(Session *session, Worker *worker) {
     list_prepend(&worker->sessions, &session->worker_link);
     worker->session_count++;
     session->worker = worker;
-    session->phase = SESSION_GREETING;
+    session_set_phase(session, SESSION_GREETING);
     session->placements++;
     holds_begin_recount(&session->slabs);
-    Packet packet = {
-        .type = PACKET_ADOPT,
-        .client = session->id,
-        .adoption = {.hello_id = session->claimant->hello_id,
-                     .isolated = worker->role == ROLE_ISOLATED || worker->role == ROLE_QUARANTINE,
-                     .resumed = session->resumable,
-                     .verdict = session->verdict}};
+    Packet packet = {.type = PACKET_ADOPT,
+                     .client = session->id,
+                     .adoption = {.hello_id = session->claimant->hello_id,
+                                  .isolated = worker->role == WORKER_ISOLATED ||
+                                              worker->role == WORKER_QUARANTINE,
+                                  .resumed = session->resumable,
+                                  .verdict = session->verdict}};
     memcpy(packet.adoption.token, session->token, sizeof session->token);
     worker_send(worker, &packet, session->claimant->fd);
 }
 
 /* With no worker and no claimant: its old socket, or else the clock, decides how long it stays. */
-static void session_linger(Session *session) {
-    session->phase = SESSION_DETACHED;
+static void session_linger(Sessions *sessions, Session *session) {
+    if (session->phase != SESSION_DETACHED)
+        session_set_phase(session, SESSION_DETACHED);
     if (!session->peer)
-        session_enqueue(session, &lingering);
+        session_enqueue(session, &sessions->lingering);
 }
 
-void session_refused(Session *session, const Error *error) {
+void session_refused(Sessions *sessions, Session *session, const Error *error) {
     claimant_refuse(session, error);
     if (session->phase == SESSION_LIVE || session->phase == SESSION_LEAVING)
         return;
     session_leave_worker(session);
     if (session->resumable)
-        session_linger(session);
+        session_linger(sessions, session);
     else
         session_free(session);
 }
@@ -172,30 +147,33 @@ void session_greeted(Session *session, int *state_fd) {
     peer_free(session->peer);
     session->peer = session->claimant;
     session->claimant = NULL;
-    session->phase = SESSION_LIVE;
+    session_set_phase(session, SESSION_LIVE);
     holds_end_recount(&session->slabs);
 }
 
 void session_leaving(Session *session) {
+    if (session->phase != SESSION_LIVE)
+        return;
     claimant_deny(session);
     peer_free(session->peer);
     session->peer = NULL;
-    session->phase = SESSION_LEAVING;
+    session_set_phase(session, SESSION_LEAVING);
 }
 
-static void session_hung_up(void *owner) {
+static void session_hung_up(void *context, void *owner) {
+    Sessions *sessions = context;
     Session *session = owner;
     peer_free(session->peer);
     session->peer = NULL;
     if (session->phase != SESSION_DETACHED)
         return;
     if (session->lingers)
-        session_linger(session);
+        session_linger(sessions, session);
     else
         session_free(session);
 }
 
-void session_detach(Session *session) {
+void session_detach(Sessions *sessions, Session *session) {
     const Worker *worker = session->worker;
     if (session->phase == SESSION_GREETING &&
         (worker->failure.code || session->placements == PLACEMENTS_MAX)) {
@@ -203,28 +181,29 @@ void session_detach(Session *session) {
         if (!error.code)
             error_set(&error, ERR_INTERRUPTED, "%s", worker->end.reason);
         error_prefix(&error, "hello: no worker could be started");
-        session_refused(session, &error);
+        session_refused(sessions, session, &error);
         return;
     }
     session_leave_worker(session);
     if (session->phase == SESSION_LIVE && session->resumable) {
         verdict_make(worker->board, &worker->end, session->id, &session->verdict);
         session->faults += session->verdict.suspected;
-        peer_orphan(session->peer, session_hung_up, session);
+        peer_orphan(session->peer, session_hung_up, sessions, session);
     } else if (session->phase != SESSION_GREETING) {
         session_free(session);
         return;
     }
     if (session->claimant) {
-        session->phase = SESSION_WAITING;
-        session_enqueue(session, &claims);
+        session_set_phase(session, SESSION_WAITING);
+        session_enqueue(session, &sessions->claims);
     } else {
-        session_linger(session);
+        session_linger(sessions, session);
     }
 }
 
-void sessions_expire(void) {
-    list_for_each(Session, session, &lingering, queue_link)
-        if (daemon_now() >= session->since + kilnd.config.resume_timeout)
+void sessions_expire(Sessions *sessions) {
+    const Core *core = sessions->registry->core;
+    list_for_each(Session, session, &sessions->lingering, queue_link)
+        if (core_now(core) >= session->since + core->config.resume_timeout)
             session_free(session);
 }

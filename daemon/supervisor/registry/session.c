@@ -1,0 +1,102 @@
+#include "daemon/supervisor/registry/session.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "daemon/supervisor/log.h"
+#include "daemon/supervisor/registry/registry.h"
+
+#define PHASE(name) (1U << SESSION_##name)
+
+typedef enum { EITHER, WITH, WITHOUT } Need;
+
+// clang-format off
+static const struct {
+    const char *name;
+    Need worker, peer, claimant; /* as it enters the phase */
+    unsigned next;
+} phases[] = {
+    [SESSION_WAITING]  = {"waiting",  WITHOUT, EITHER,  WITH,    PHASE(GREETING) | PHASE(DETACHED)},
+    [SESSION_GREETING] = {"greeting", WITH,    EITHER,  WITH,    PHASE(LIVE) | PHASE(WAITING) | PHASE(DETACHED)},
+    [SESSION_LIVE]     = {"live",     WITH,    WITH,    WITHOUT, PHASE(LEAVING) | PHASE(WAITING) | PHASE(DETACHED)},
+    [SESSION_LEAVING]  = {"leaving",  WITH,    WITHOUT, WITHOUT, 0},
+    [SESSION_DETACHED] = {"detached", WITHOUT, EITHER,  WITHOUT, PHASE(WAITING)},
+};
+// clang-format on
+
+static bool need_is_met(Need need, const void *pointer) {
+    return need == EITHER || (need == WITH) == (pointer != NULL);
+}
+
+void session_set_phase(Session *session, SessionPhase phase) {
+    if (!(phases[session->phase].next & 1U << phase) ||
+        !need_is_met(phases[phase].worker, session->worker) ||
+        !need_is_met(phases[phase].peer, session->peer) ||
+        !need_is_met(phases[phase].claimant, session->claimant)) {
+        log_line(LEVEL_ERROR, "client %" PRIu64 " cannot go from %s to %s", session->id,
+                 phases[session->phase].name, phases[phase].name);
+        abort();
+    }
+    session->phase = phase;
+}
+
+/* Each user has a tree of their own, so a comparison's timing tells nobody another's token. */
+static int token_compare(const void *left, const void *right) {
+    return memcmp(left, right, TOKEN_SIZE);
+}
+
+static bool session_enter(Session *session) {
+    Registry *registry = session->user->registry;
+    if (!index_add(&registry->session_index, &session->id))
+        return false;
+    char **node = tsearch(session->token, &session->user->tokens, token_compare);
+    if (!node || *node != session->token) {
+        index_remove(&registry->session_index, &session->id);
+        return false;
+    }
+    holds_init(&session->slabs, true);
+    list_init(&session->queue_link);
+    list_append(&registry->sessions, &session->link);
+    return true;
+}
+
+Session *session_create(User *user, Error *error) {
+    uint8_t secret[TOKEN_SIZE / 2];
+    if (getrandom(secret, sizeof secret, 0) != sizeof secret) {
+        error_set_errno(error, "draw a token");
+        return NULL;
+    }
+    Session *session = malloc(sizeof *session);
+    if (session) {
+        *session = (Session){.id = ++user->registry->last_session, .user = user, .state_fd = -1};
+        for (size_t i = 0; i < sizeof secret; i++)
+            snprintf(session->token + 2 * i, 3, "%02x", secret[i]);
+    }
+    if (session && session_enter(session))
+        return session;
+    free(session);
+    (void)fail_memory(error);
+    return NULL;
+}
+
+void session_destroy(Session *session) {
+    User *user = session->user;
+    holds_clear(&session->slabs);
+    fd_close(&session->state_fd);
+    if (session->is_charged)
+        user_refund(user, RESOURCE_CONNECTIONS, 1);
+    tdelete(session->token, &user->tokens, token_compare);
+    index_remove(&user->registry->session_index, &session->id);
+    list_remove(&session->link);
+    free(session);
+}
+
+Session *session_find(const Registry *registry, uint64_t id) {
+    return index_find(&registry->session_index, id, Session);
+}
+
+Session *session_find_token(const User *user, Str token) {
+    char **node = token.size == TOKEN_SIZE ? tfind(token.data, &user->tokens, token_compare) : NULL;
+    return node ? CONTAINER_OF(*node, Session, token) : NULL;
+}

@@ -1,0 +1,60 @@
+/*
+ * A session: one client, from its hello until it closes its socket, across any number of workers.
+ * This is its record and its legal phases; clients/sessions.c moves it through them.
+ *
+ * Its peer is the connection that was last greeted. Its claimant is a connection whose hello awaits
+ * an answer. A resume waits until the old worker has let go, because kernels there may still be
+ * writing to the buffers.
+ */
+#pragma once
+
+#include "daemon/supervisor/registry/holds.h"
+
+typedef enum {
+    SESSION_WAITING,  /* its claimant waits for a worker */
+    SESSION_GREETING, /* a worker has the claimant, and has not answered it yet */
+    SESSION_LIVE,     /* a worker serves its peer */
+    SESSION_LEAVING,  /* the client has gone, and its worker is cleaning up */
+    SESSION_DETACHED, /* it has no worker, and waits to be resumed */
+} SessionPhase;
+
+typedef struct {
+    uint64_t id;
+    List link;
+    SessionPhase phase;
+    User *user;
+    pid_t pid;
+    char name[64];
+    char token[TOKEN_SIZE + 1];
+    bool isolated, dumps, lingers, has_device;
+    bool is_charged; /* it counts as one of its user's connections */
+    unsigned device;
+
+    bool resumable; /* it has been greeted */
+    int state_fd;
+    Holds slabs;
+    Verdict verdict; /* what the end of its last worker meant for it */
+    unsigned faults; /* how often it has been a suspect */
+
+    /* clients/sessions.c's. */
+    struct Peer *peer, *claimant;
+    struct Worker *worker;
+    List worker_link;
+    List queue_link; /* while it waits for a worker, or for a resume with no socket left */
+    uint64_t since;  /* when that wait began */
+    unsigned placements;
+} Session;
+
+/* A session in SESSION_WAITING, with a fresh number and token. */
+Session *session_create(User *user, Error *error);
+/* It must have no peer, claimant or worker any more. */
+void session_destroy(Session *session);
+/* Each gives NULL if there is none. */
+Session *session_find(const Registry *registry, uint64_t id);
+Session *session_find_token(const User *user, Str token);
+
+/*
+ * Call once the session has what the new phase needs. A step that the table in session.c does not
+ * allow is a fault of the supervisor's, and aborts it.
+ */
+void session_set_phase(Session *session, SessionPhase phase);

@@ -1,0 +1,30 @@
+/*
+ * The supervisor's root object. Its members stand in the order of their layers: each part is given
+ * only parts above it in this list, and calls no others. Events that travel the other way, such as
+ * a hello or a worker's exit, reach supervisor.c through callbacks.
+ */
+#pragma once
+
+#include "daemon/supervisor/clients/listener.h"
+#include "daemon/supervisor/clients/sessions.h"
+#include "daemon/supervisor/workers/builds.h"
+#include "daemon/supervisor/workers/pressure.h"
+
+typedef struct {
+    Core core;
+    Registry registry;
+    Cache cache;
+    Fleet fleet;
+    Builds builds;
+    Pressure pressure;
+    Peers peers;
+    Listener listener;
+    Sessions sessions;
+
+    /* supervisor.c's. */
+    int argc;
+    char **argv; /* read again for a reload */
+    uv_timer_t watchdog;
+    uv_signal_t signals[3];
+    int exit_status;
+} Supervisor;

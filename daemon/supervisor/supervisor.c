@@ -1,0 +1,262 @@
+/* The supervisor's life: its start, what it does about each event, reloading and stopping. */
+#include "daemon/supervisor/supervisor.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include "daemon/common/confine.h"
+#include "daemon/supervisor/calls.h"
+#include "daemon/supervisor/clients/access.h"
+#include "daemon/supervisor/clients/placement.h"
+#include "daemon/supervisor/log.h"
+#include "daemon/supervisor/reports/stats.h"
+#include "daemon/supervisor/workers/deadlines.h"
+#include "proto/message.h"
+
+static void supervisor_place(Supervisor *supervisor) {
+    placement_run(&supervisor->sessions, &supervisor->fleet);
+}
+
+static void supervisor_stop(Supervisor *supervisor) {
+    supervisor->core.draining = true;
+    sd_notify(0, "STOPPING=1");
+    listener_close(&supervisor->listener);
+    peers_expire(&supervisor->peers, true);
+    fleet_drain(&supervisor->fleet);
+    supervisor_place(supervisor);
+    core_wake(&supervisor->core);
+}
+
+/* Logs what the first workers found. False if no device is usable. */
+static bool devices_report(const Core *core) {
+    bool usable = false;
+    for (unsigned i = 0; i < core->device_count; i++)
+        usable |= core->devices[i].usable;
+    if (!usable) {
+        const char *reason = core->devices[0].failure.message;
+        if (core->config.device.cpu)
+            log_line(LEVEL_ERROR, "cannot start the CPU device: %s", reason);
+        else
+            log_line(LEVEL_ERROR, "no usable GPU: %s. To run without one, pass --device cpu",
+                     reason);
+        return false;
+    }
+    for (unsigned i = 0; i < core->device_count; i++) {
+        const DeviceRecord *device = &core->devices[i];
+        if (device->usable)
+            log_line(LEVEL_INFO, "device %u: %s, %" PRIu64 " MiB", i, device->info.name,
+                     device->info.memory / MIB);
+        else
+            log_line(LEVEL_WARNING, "device %u is unusable: %s", i, device->failure.message);
+    }
+    return true;
+}
+
+/* Begins to serve, or gives up, once every device has been tried. */
+static void supervisor_start_if_probed(Supervisor *supervisor) {
+    Core *core = &supervisor->core;
+    if (core->started || core->draining || !fleet_has_probed(&supervisor->fleet))
+        return;
+    if (!devices_report(core)) {
+        supervisor->exit_status = EXIT_FAILURE;
+        supervisor_stop(supervisor);
+        return;
+    }
+    if (!core->landlock)
+        log_line(LEVEL_WARNING, "this kernel lacks Landlock, so %s",
+                 core->config.allow_unconfined ? "clients can read the daemon's files"
+                                               : "only the daemon's own user is served");
+    core->started = true;
+    listener_start(&supervisor->listener);
+    log_line(LEVEL_INFO, "ready on %s", listener_name(&supervisor->listener));
+    sd_notify(0, "READY=1");
+}
+
+static void hello_received(void *context, Peer *peer, const HelloRequest *hello) {
+    Supervisor *supervisor = context;
+    Error error = {0};
+    if (!(hello->stats && peer->user->uid == 0) &&
+        !access_check(&supervisor->core.config, peer->user->uid, &error)) {
+        peer_refuse(peer, &error);
+    } else if (hello->stats) {
+        message_reply(&peer->reply, peer->hello_id);
+        pack_u64(&peer->reply, "version", PROTOCOL_VERSION);
+        pack_map(&peer->reply, "stats");
+        stats_pack(supervisor, peer->user, &peer->reply);
+        peer_answer(peer);
+    } else {
+        session_hello(&supervisor->sessions, peer, hello);
+        supervisor_place(supervisor);
+    }
+}
+
+static bool packet_received(void *context, Worker *worker, Packet *packet, int *fd) {
+    bool sound = calls_serve(context, worker, packet, fd);
+    supervisor_start_if_probed(context);
+    return sound;
+}
+
+static void worker_exited(void *context, Worker *worker) {
+    Supervisor *supervisor = context;
+    fleet_worker_gone(&supervisor->fleet, worker);
+    builds_forget(&supervisor->builds, worker);
+    list_for_each(Session, session, &worker->sessions, worker_link)
+        session_detach(&supervisor->sessions, session);
+    pressure_forget(&supervisor->pressure, worker);
+    supervisor_start_if_probed(supervisor);
+    supervisor_place(supervisor);
+}
+
+static bool supervisor_is_idle(const Supervisor *supervisor) {
+    list_for_each(Worker, worker, &supervisor->fleet.workers, link)
+        if (worker->leaving || !worker_is_dozing(worker))
+            return false;
+    return list_is_empty(&supervisor->sessions.claims) && !peers_are_waiting(&supervisor->peers) &&
+           !builds_are_running(&supervisor->builds);
+}
+
+static void supervisor_tick(uv_timer_t *timer) {
+    Supervisor *supervisor = CONTAINER_OF(timer, Supervisor, core.ticker);
+    Core *core = &supervisor->core;
+    peers_expire(&supervisor->peers, false);
+    sessions_expire(&supervisor->sessions);
+    builds_tick(&supervisor->builds);
+    list_for_each(Worker, worker, &supervisor->fleet.workers, link)
+        deadlines_watch(worker);
+    fleet_tick(&supervisor->fleet);
+    pressure_review(&supervisor->pressure);
+    supervisor_start_if_probed(supervisor);
+    supervisor_place(supervisor);
+    if (core->draining && list_is_empty(&supervisor->fleet.workers) &&
+        !builds_are_running(&supervisor->builds))
+        uv_stop(core->loop);
+    core_set_idle(core, supervisor_is_idle(supervisor));
+}
+
+static void watchdog_feed(uv_timer_t *timer) {
+    (void)timer;
+    sd_notify(0, "WATCHDOG=1");
+}
+
+#define SWAP(a, b)              \
+    do {                        \
+        __typeof__(a) kept = a; \
+        (a) = b;                \
+        (b) = kept;             \
+    } while (0)
+
+/* Where the daemon listens, what it runs on and what it warms are fixed at its start. */
+static void config_keep_fixed(Config *fresh, Config *old) {
+    SWAP(fresh->socket, old->socket);
+    SWAP(fresh->cache_dir, old->cache_dir);
+    SWAP(fresh->coredump_dir, old->coredump_dir);
+    SWAP(fresh->cuda_home, old->cuda_home);
+    fresh->device = old->device;
+    fresh->warm_fft_count = old->warm_fft_count;
+    memcpy(fresh->warm_ffts, old->warm_ffts, sizeof fresh->warm_ffts);
+}
+
+static void supervisor_reload(Supervisor *supervisor) {
+    Core *core = &supervisor->core;
+    sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, now_ns() / NS_PER_US);
+    Config other;
+    ConfigAction action;
+    Error error = {0};
+    if (config_load(&other, &action, supervisor->argc, supervisor->argv, &error)) {
+        config_keep_fixed(&other, &core->config);
+        SWAP(other, core->config);
+        log_set_verbose(core->config.verbose);
+        fleet_tick(&supervisor->fleet);
+        log_line(LEVEL_INFO, "reloaded the configuration");
+    } else {
+        log_line(LEVEL_ERROR, "keeping the old configuration: %s", error.message);
+    }
+    config_free(&other);
+    if (core->started)
+        sd_notify(0, "READY=1");
+}
+
+static void signal_received(uv_signal_t *handle, int number) {
+    Supervisor *supervisor = handle->data;
+    if (supervisor->core.draining)
+        return;
+    if (number == SIGHUP) {
+        supervisor_reload(supervisor);
+        return;
+    }
+    log_line(LEVEL_INFO, "stopping once the work in flight is done");
+    supervisor_stop(supervisor);
+}
+
+/* Each client and each slab is a descriptor here, and another in a worker. */
+static void process_prepare(const Config *config) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    uv_disable_stdio_inheritance();
+    if (config->cuda_home)
+        setenv("CUDA_HOME", config->cuda_home, 1);
+}
+
+static void handles_start(Supervisor *supervisor) {
+    static const int numbers[COUNT_OF(supervisor->signals)] = {SIGTERM, SIGINT, SIGHUP};
+    Core *core = &supervisor->core;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        uv_signal_init(core->loop, &supervisor->signals[i]);
+        supervisor->signals[i].data = supervisor;
+        uv_signal_start(&supervisor->signals[i], signal_received, numbers[i]);
+    }
+    core_start_ticking(core, supervisor_tick);
+    uv_timer_init(core->loop, &supervisor->watchdog);
+    uint64_t interval = 0;
+    if (sd_watchdog_enabled(0, &interval) > 0)
+        uv_timer_start(&supervisor->watchdog, watchdog_feed, 0, max_u64(interval / 1000 / 3, 1));
+}
+
+static bool supervisor_open(Supervisor *supervisor, Error *error) {
+    Core *core = &supervisor->core;
+    Registry *registry = &supervisor->registry;
+    registry_init(registry, core);
+    cache_init(&supervisor->cache, registry);
+    pressure_init(&supervisor->pressure, &supervisor->fleet);
+    peers_init(&supervisor->peers, registry, hello_received, supervisor);
+    sessions_init(&supervisor->sessions, registry);
+    WorkerEvents events = {packet_received, worker_exited, supervisor};
+    return listener_open(&supervisor->listener, &supervisor->peers, error) &&
+           builds_open(&supervisor->builds, core, &supervisor->cache, error) &&
+           fleet_open(&supervisor->fleet, registry, events, error);
+}
+
+int supervisor_run(Supervisor *supervisor, int argc, char **argv) {
+    Core *core = &supervisor->core;
+    supervisor->argc = argc;
+    supervisor->argv = argv;
+    log_set_verbose(core->config.verbose);
+    process_prepare(&core->config);
+    core->landlock = confine_has_landlock();
+    if (!(core->loop = uv_default_loop())) {
+        log_line(LEVEL_ERROR, "cannot create the event loop");
+        return EXIT_FAILURE;
+    }
+    core->start_time = core_now(core);
+    handles_start(supervisor);
+    Error error = {0};
+    if (!supervisor_open(supervisor, &error)) {
+        log_line(LEVEL_ERROR, "%s", error.message);
+        listener_close(&supervisor->listener);
+        return EXIT_FAILURE;
+    }
+    uv_update_time(core->loop);
+    fleet_start(&supervisor->fleet);
+    uv_run(core->loop, UV_RUN_DEFAULT);
+    list_for_each(Session, session, &supervisor->registry.sessions, link)
+        session_free(session);
+    fleet_close(&supervisor->fleet);
+    return supervisor->exit_status;
+}
