@@ -39,28 +39,34 @@ FIELDS(WorkerSetup, worker_setup, WORKER_SETUP_FIELDS)
 typedef enum {
     /* To the worker. */
     PACKET_ANSWER,
-    PACKET_ADOPT,  /* client, adoption, the socket */
-    PACKET_EXPIRE, /* end: a deadline has passed */
-    PACKET_TRIM,   /* give up unused warm state, then say PACKET_TRIMMED */
-    PACKET_DRAIN,  /* exit once the clients are quiet */
+    PACKET_ADOPT,    /* client, adoption, the socket */
+    PACKET_EXPIRE,   /* end: that client's deadline has passed, and the worker is condemned */
+    PACKET_CANCEL,   /* client, size: the task, or 0 for whatever runs */
+    PACKET_GATHER,   /* client: it should move at its next idle moment */
+    PACKET_EVACUATE, /* move every client out as its work drains, and then exit */
+    PACKET_TRIM,     /* give up unused warm state, then say PACKET_TRIMMED */
+    PACKET_DRAIN,    /* exit once the clients are quiet */
 
     /* To the supervisor. "->" marks a call and what it answers. */
-    PACKET_OPENED,  /* info; or code and text, if it cannot start. `size` counts the devices */
-    PACKET_READY,   /* the operator's warm list is done */
-    PACKET_WARNING, /* text */
-    PACKET_ENDING,  /* end */
+    PACKET_OPENED,    /* info; or code and text, if it cannot start. `size` counts the devices */
+    PACKET_READY,     /* the operator's warm list is done */
+    PACKET_WARNING,   /* text */
+    PACKET_CONDEMNED, /* end: that client's cancelled kernels do not stop */
+    PACKET_ENDING,    /* end */
     PACKET_TRIMMED,
-    PACKET_WORK_BEGAN, /* on a dozing board; sent back, it wakes the main thread */
-    PACKET_STIR = PACKET_WORK_BEGAN,
-    PACKET_STATE,       /* client -> its state */
-    PACKET_GREETED,     /* client, a new client's state; hello is about to be answered */
-    PACKET_REFUSE,      /* client, code, text: answer its hello with this error */
-    PACKET_LEAVING,     /* client: its socket has closed */
-    PACKET_LEFT,        /* client: it holds nothing any more */
-    PACKET_CHARGE,      /* resource, size; flag: take less if need be -> size */
-    PACKET_REFUND,      /* resource, size */
-    PACKET_PRESSURE,    /* flag: the device is full, not just a quota -> once others have trimmed */
-    PACKET_SLAB_ADD,    /* size, flag: host, the memory, already charged -> slab, address */
+    PACKET_WAKE, /* work has begun on a dozing board; sent back, it wakes the main thread */
+    PACKET_STIR = PACKET_WAKE,
+    PACKET_STATE,    /* client -> its state */
+    PACKET_RING,     /* client -> the ring of a client that is moving in */
+    PACKET_MOVE,     /* client, flag: MoveReason, any ring -> once it is no longer this worker's */
+    PACKET_GREETED,  /* client, a new client's state; hello is about to be answered */
+    PACKET_REFUSE,   /* client, code, text: answer its hello, or its move, with this error */
+    PACKET_LEAVING,  /* client: its socket has closed */
+    PACKET_LEFT,     /* client: it holds nothing any more */
+    PACKET_CHARGE,   /* resource, size, flag: ChargeMode -> size */
+    PACKET_REFUND,   /* resource, size */
+    PACKET_PRESSURE, /* flag: the device is full, not just a quota -> once others have trimmed */
+    PACKET_SLAB_ADD, /* size, flag: host, the memory, already charged -> slab, address */
     PACKET_SLAB_FETCH,  /* slab -> address, size, flag: host, the memory */
     PACKET_SLAB_DROP,   /* slab: the worker has unmapped it */
     PACKET_SLAB_HOLD,   /* slab, client: it must outlive the worker */
@@ -71,9 +77,22 @@ typedef enum {
     PACKET_LIST,        /* -> a msgpack map */
     PACKET_STATS,       /* -> a msgpack map */
     PACKET_CLEAR_CACHE, /* -> a msgpack map */
-    PACKET_BUILD, /* timeout_ms, the job -> key, flag: cached, the artifact; or an error map */
+    PACKET_BUILD,   /* client, timeout_ms, the job -> key, flag: cached, the artifact or errors */
+    PACKET_ABANDON, /* size: the number of a PACKET_BUILD call that nobody waits for any more */
     PACKET_TYPE_COUNT,
 } PacketType;
+
+typedef enum {
+    MOVE_BLOCKED,  /* a load of the client's would wait behind a running kernel */
+    MOVE_EVACUATE, /* the worker is about to end */
+    MOVE_GATHER,   /* PACKET_GATHER asked for it */
+} MoveReason;
+
+typedef enum {
+    CHARGE_EXACT,
+    CHARGE_PARTIAL, /* take less if the quota leaves less */
+    CHARGE_FORCED,  /* never refused: for what a session already had before it resumed or moved */
+} ChargeMode;
 
 typedef struct {
     char name[128];
@@ -85,6 +104,7 @@ typedef struct {
 typedef struct {
     uint32_t hello_id;
     uint8_t isolated, resumed;
+    uint8_t moved, has_ring; /* it comes with its live connection, and no hello is answered */
     char token[TOKEN_SIZE + 1];
     Verdict verdict; /* if resumed */
 } Adoption;

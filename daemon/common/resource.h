@@ -10,7 +10,8 @@
     X(HANDLES, handles)               \
     X(SLABS, slabs)                   \
     X(COMPILES, compiles)             \
-    X(CACHE_BYTES, cache_bytes)
+    X(CACHE_BYTES, cache_bytes)       \
+    X(HOST_MEMORY, host_memory)
 
 #define RESOURCE_ENUMERATOR(NAME, name) RESOURCE_##NAME,
 typedef enum { RESOURCES(RESOURCE_ENUMERATOR) RESOURCE_COUNT } Resource;
@@ -23,6 +24,7 @@ typedef enum { RESOURCES(RESOURCE_ENUMERATOR) RESOURCE_COUNT } Resource;
     X(GRAPH_BUILDS, graph_builds)         \
     X(GRAPH_LAUNCHES, graph_launches)     \
     X(GATE_HOLDS, gate_holds)             \
+    X(MOVES, moves)                       \
     X(RINGS, rings)                       \
     X(FUSED_CORRELATES, fused_correlates) \
     X(LIBRARY_CORRELATES, library_correlates)

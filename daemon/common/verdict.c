@@ -35,6 +35,10 @@ static void verdict_add_suspects(Verdict *verdict, const char *names) {
         names_add(verdict->kernels, sizeof verdict->kernels, name);
 }
 
+static bool end_names_client(const End *end) {
+    return end->kind == END_DEADLINE || end->kind == END_CANCELLED || end->kind == END_STUCK;
+}
+
 static void verdict_describe(Verdict *verdict, const End *end) {
     char list[2 * sizeof verdict->kernels] = "";
     const char *rest = verdict->kernels;
@@ -44,7 +48,7 @@ static void verdict_describe(Verdict *verdict, const End *end) {
         used += (size_t)snprintf(list + used, sizeof list - used, "%s'%.*s'", count ? ", " : "",
                                  STR_ARG(name));
     const char *link = count == 0 ? "" : count == 1 ? " in kernel " : " in one of the kernels ";
-    bool anothers = !verdict->suspected && (count || end->kind == END_DEADLINE);
+    bool anothers = verdict->code == ERR_INTERRUPTED && (count || end_names_client(end));
     snprintf(verdict->message, sizeof verdict->message, "%s%.255s%s%.440s",
              anothers ? "another client ended the context: " : "", end->reason, link, list);
 }
@@ -65,12 +69,15 @@ void verdict_make(const Board *board, const End *end, uint64_t client, Verdict *
         verdict_add_suspects(verdict, names);
         verdict->suspected |= own && names[0];
     }
-    if (end->kind == END_DEADLINE) {
-        verdict_add_suspects(verdict, end->kernels);
-        verdict->suspected = end->client == client;
-        verdict->in_flight |= verdict->suspected;
-    }
     if (verdict->suspected)
-        verdict->code = end->kind == END_DEADLINE ? ERR_TIMEOUT : ERR_DEVICE_FAULT;
+        verdict->code = ERR_DEVICE_FAULT;
+    if (end_names_client(end))
+        verdict_add_suspects(verdict, end->kernels);
+    if (end_names_client(end) && end->client == client) {
+        verdict->in_flight = true;
+        verdict->suspected = end->kind == END_DEADLINE;
+        if (end->kind != END_STUCK)
+            verdict->code = end->kind == END_DEADLINE ? ERR_TIMEOUT : ERR_CANCELLED;
+    }
     verdict_describe(verdict, end);
 }

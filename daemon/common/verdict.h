@@ -3,13 +3,21 @@
 
 #include "daemon/common/board.h"
 
-typedef enum { END_NONE, END_FAULT, END_DEADLINE, END_CRASH, END_KILLED } EndKind;
+typedef enum {
+    END_NONE,
+    END_FAULT,
+    END_DEADLINE,
+    END_CRASH,
+    END_KILLED,
+    END_CANCELLED,
+    END_STUCK, /* the client's deadline passed behind the kernel that had condemned the worker */
+} EndKind;
 
 /* Why a worker ends. */
 typedef struct {
     uint32_t kind;
-    uint64_t client;                /* END_DEADLINE: whose deadline passed */
-    char kernels[BATCH_NAMES_SIZE]; /* END_DEADLINE: what it was running */
+    uint64_t client;                /* whose work was late or cancelled */
+    char kernels[BATCH_NAMES_SIZE]; /* what that client was running */
     char reason[256];
 } End;
 

@@ -63,7 +63,7 @@ static bool serve_trimmed(Call *call) {
     return true;
 }
 
-static bool serve_work_began(Call *call) {
+static bool serve_wake(Call *call) {
     call->worker->active_at = core_now(call->worker->core);
     worker_send(call->worker, call->packet, -1);
     deadlines_watch(call->worker);
@@ -100,7 +100,8 @@ static bool serve_left(Call *call) {
 
 static bool resource_is_workers(uint32_t resource) {
     return resource == RESOURCE_DEVICE_MEMORY || resource == RESOURCE_PINNED_MEMORY ||
-           resource == RESOURCE_MANAGED_MEMORY || resource == RESOURCE_HANDLES;
+           resource == RESOURCE_MANAGED_MEMORY || resource == RESOURCE_HANDLES ||
+           resource == RESOURCE_HOST_MEMORY;
 }
 
 static bool serve_charge(Call *call) {
@@ -109,10 +110,12 @@ static bool serve_charge(Call *call) {
     if (!resource_is_workers(resource))
         return fail(&call->error, ERR_INTERNAL, "a worker cannot charge resource %u", resource);
     uint64_t amount = call->packet->size;
-    if (call->packet->flag)
+    if (call->packet->flag == CHARGE_PARTIAL)
         amount = max_u64(min_u64(amount, user_room(worker->user, resource)), 1);
     call->answer.flag = amount > quota_limit(worker->core, resource);
-    if (!user_charge(worker->user, resource, amount, &call->error))
+    if (call->packet->flag == CHARGE_FORCED)
+        user_charge_forced(worker->user, resource, amount);
+    else if (!user_charge(worker->user, resource, amount, &call->error))
         return false;
     worker->charged[resource] += amount;
     call->answer.size = amount;
@@ -151,7 +154,7 @@ static bool serve_slab_add(Call *call) {
     if (held)
         worker->charged[resource] -= size;
     else
-        worker->user->used[resource] += size;
+        user_charge_forced(worker->user, resource, size);
     slab_release(slab);
     return held;
 }
@@ -238,7 +241,7 @@ static const struct {
     [PACKET_WARNING] = {serve_warning},
     [PACKET_ENDING] = {serve_ending},
     [PACKET_TRIMMED] = {serve_trimmed},
-    [PACKET_WORK_BEGAN] = {serve_work_began},
+    [PACKET_WAKE] = {serve_wake},
     [PACKET_STATE] = {serve_state, IS_CALL | NEEDS_SESSION},
     [PACKET_GREETED] = {serve_greeted, NEEDS_SESSION},
     [PACKET_REFUSE] = {serve_refuse, NEEDS_SESSION},

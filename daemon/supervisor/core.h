@@ -23,7 +23,8 @@ typedef struct {
     Config config;
     DeviceRecord devices[DEVICES_MAX];
     unsigned device_count;
-    bool started; /* every device has been probed, and clients are served */
+    uint64_t host_memory; /* the machine's, or what a container allows if that is less */
+    bool started;         /* every device has been probed, and clients are served */
     bool draining;
     bool landlock;
     uint64_t start_time;

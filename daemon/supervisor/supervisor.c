@@ -239,6 +239,8 @@ int supervisor_run(Supervisor *supervisor, int argc, char **argv) {
     supervisor->argv = argv;
     log_set_verbose(core->config.verbose);
     process_prepare(&core->config);
+    uint64_t allowed = uv_get_constrained_memory();
+    core->host_memory = min_u64(uv_get_total_memory(), allowed ? allowed : UINT64_MAX);
     core->landlock = confine_has_landlock();
     if (!(core->loop = uv_default_loop())) {
         log_line(LEVEL_ERROR, "cannot create the event loop");

@@ -41,11 +41,7 @@ typedef struct {
     uint64_t memory_cache;    /* 64 MiB of artifacts held in memory, for all users together */
     uint64_t warm_memory;     /* 2 GiB of unused modules and plans in each worker */
 
-    /*
-     * [quota], for each user: device_memory and managed_memory (0: three quarters and one quarter
-     * of all devices' memory), pinned_memory (0: a quarter of the host's), workers 3, connections
-     * 2048, handles 262144, slabs 4096, compiles 4, cache_bytes 1 GiB.
-     */
+    /* [quota], for each user. For the kinds of memory, 0 is a share: see quota_limit. */
     uint64_t quota[RESOURCE_COUNT];
 
     /* [warm] `source` and `fft`, each of which may repeat. */

@@ -32,6 +32,7 @@ const Key config_keys[] = {
     {QUOTA(device_memory, DEVICE_MEMORY, SIZE), "0", "0", "1024TiB", "device memory; 0 is three quarters of all devices'"},
     {QUOTA(pinned_memory, PINNED_MEMORY, SIZE), "0", "0", "1024TiB", "pinned host memory; 0 is a quarter of the host's"},
     {QUOTA(managed_memory, MANAGED_MEMORY, SIZE), "0", "0", "1024TiB", "managed memory; 0 is a quarter of all devices'"},
+    {QUOTA(host_memory, HOST_MEMORY, SIZE), "0", "0", "1024TiB", "modules, graphs and messages held in workers; 0 is an eighth of the host's memory"},
     {QUOTA(workers, WORKERS, COUNT), "3", "1", "1024", "workers, each with a context"},
     {QUOTA(connections, CONNECTIONS, COUNT), "2048", "1", "1048576", "open connections"},
     {QUOTA(handles, HANDLES, COUNT), "262144", "1", "1073741824", "buffers, modules, streams, events and graphs"},

@@ -31,7 +31,9 @@ uint64_t quota_limit(const Core *core, Resource resource) {
     case RESOURCE_MANAGED_MEMORY:
         return memory / 4;
     case RESOURCE_PINNED_MEMORY:
-        return uv_get_total_memory() / 4;
+        return core->host_memory / 4;
+    case RESOURCE_HOST_MEMORY:
+        return core->host_memory / 8;
     default:
         return 0;
     }
@@ -51,6 +53,10 @@ bool user_charge(User *user, Resource resource, uint64_t amount, Error *error) {
                     user->used[resource], amount);
     user->used[resource] += amount;
     return true;
+}
+
+void user_charge_forced(User *user, Resource resource, uint64_t amount) {
+    user->used[resource] += amount;
 }
 
 void user_refund(User *user, Resource resource, uint64_t amount) {

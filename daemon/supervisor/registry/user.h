@@ -54,6 +54,8 @@ const char *resource_name(Resource resource);
 uint64_t quota_limit(const Core *core, Resource resource);
 uint64_t user_room(const User *user, Resource resource);
 bool user_charge(User *user, Resource resource, uint64_t amount, Error *error);
+/* Charges even past the quota. */
+void user_charge_forced(User *user, Resource resource, uint64_t amount);
 void user_refund(User *user, Resource resource, uint64_t amount);
 
 void totals_add(Totals *totals, const Tally *tally);
