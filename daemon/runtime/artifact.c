@@ -39,16 +39,17 @@ static void failure_read(int fd, Error *error) {
         map_error(&document.root, error);
 }
 
-bool artifact_build(const Pack *job, uint32_t timeout_ms, Artifact **artifact, Error *error) {
-    if (job->failed)
+bool artifact_of_build(Task *task, const Pack *build, uint32_t timeout_ms, Artifact **artifact,
+                       Error *error) {
+    if (build->failed)
         return fail_memory(error);
-    if (job->size > BUILD_JOB_SIZE_MAX)
+    if (build->size > BUILD_JOB_SIZE_MAX)
         return fail(error, ERR_LIMIT, "the input is larger than %d bytes", BUILD_JOB_SIZE_MAX);
-    CLEANUP(fd_close) int job_fd = memfile_from(pack_bytes(job), error);
+    CLEANUP(fd_close) int build_fd = memfile_from(pack_bytes(build), error);
     CLEANUP(fd_close) int result_fd = -1;
     CLEANUP(memfile_unmap) Str bytes = {0};
     Packet packet = {.type = PACKET_BUILD, .timeout_ms = timeout_ms};
-    if (job_fd < 0 || !uplink_call(&packet, job_fd, &result_fd, error)) {
+    if (build_fd < 0 || !uplink_call(task, &packet, build_fd, &result_fd, error)) {
         failure_read(result_fd, error);
         return false;
     }
@@ -59,27 +60,27 @@ bool artifact_build(const Pack *job, uint32_t timeout_ms, Artifact **artifact, E
     return true;
 }
 
-void job_begin(Pack *job, const char *action, bool load) {
-    pack_map(job, NULL);
-    pack_text(job, "action", action);
-    pack_bool(job, "load", load);
+void build_begin(Pack *build, const char *action, bool load) {
+    pack_map(build, NULL);
+    pack_text(build, "action", action);
+    pack_bool(build, "load", load);
 }
 
-void job_begin_source(Pack *job, Str source, bool load) {
-    job_begin(job, "compile", load);
-    pack_array(job, "inputs");
-    pack_map(job, NULL);
-    pack_text(job, "kind", "source");
-    pack_bin(job, "data", source.data, source.size);
+void build_begin_source(Pack *build, Str source, bool load) {
+    build_begin(build, "compile", load);
+    pack_array(build, "inputs");
+    pack_map(build, NULL);
+    pack_text(build, "kind", "source");
+    pack_bin(build, "data", source.data, source.size);
 }
 
-bool artifact_compile(Str source, const char *const *options, bool load, Artifact **artifact,
-                      Error *error) {
-    CLEANUP(pack_free) Pack job = {0};
-    job_begin_source(&job, source, load);
+bool artifact_of_source(Task *task, Str source, const char *const *options, bool load,
+                        Artifact **artifact, Error *error) {
+    CLEANUP(pack_free) Pack build = {0};
+    build_begin_source(&build, source, load);
     if (options && *options)
-        for (pack_array(&job, "options"); *options; options++)
-            pack_text(&job, NULL, *options);
-    pack_finish(&job);
-    return artifact_build(&job, 0, artifact, error);
+        for (pack_array(&build, "options"); *options; options++)
+            pack_text(&build, NULL, *options);
+    pack_finish(&build);
+    return artifact_of_build(task, &build, 0, artifact, error);
 }

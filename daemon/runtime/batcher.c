@@ -133,6 +133,7 @@ static Graph *batcher_graph(Batcher *batcher, const Launch *launches, unsigned c
                            : NULL;
         if (!built)
             return NULL;
+        task_count(stream_task(batcher->stream), COUNTER_GRAPH_BUILDS);
         graph_free(batcher->graphs[--at]);
         batcher->graphs[at] = built;
     }

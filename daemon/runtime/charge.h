@@ -2,32 +2,23 @@
 #pragma once
 
 #include "daemon/common/resource.h"
-#include "proto/error.h"
+#include "daemon/runtime/task.h"
 
 /* Start it as {0}. */
 typedef struct {
     Resource resource;
     uint64_t amount;
+    Runtime *runtime;
 } Charge;
 
 /* Sets the amount. Growing asks the supervisor, and gives up unused warm state before it fails. */
-bool charge_set(Charge *charge, Resource resource, uint64_t amount, Error *error);
+bool charge_resize(Task *task, Charge *charge, Resource resource, uint64_t amount, Error *error);
+/* Lowers the amount to at most `amount`. */
+void charge_shrink(Charge *charge, uint64_t amount);
 void charge_refund(Charge *charge);
 
 /* One handle. They are charged in blocks, so most calls do not reach the supervisor. */
-bool charge_take_handle(Error *error);
-void charge_return_handle(void);
-
-/*
- * After a failure: if it was `quota` or `out_of_memory`, gives up unused warm state, here and then
- * in other workers, and says whether to try again. `attempt` starts at 0.
- *
- *     for (unsigned attempt = 0; !try(error);)
- *         if (!memory_reclaim(&attempt, error))
- *             return false;
- */
-bool memory_reclaim(unsigned *attempt, Error *error);
-/* Gives up unused warm state. Unless `urgent`, what needs the gate goes only if it is idle now. */
-void memory_trim(bool urgent);
-/* Gives up what has been unused for too long or is over its bound. Call it now and then. */
-void memory_tidy(void);
+bool charge_take_handle(Task *task, Error *error);
+void charge_return_handle(Task *task);
+/* Refunds the handles that are charged and not in use. */
+void charge_refund_spare_handles(Runtime *runtime);

@@ -1,14 +1,10 @@
 #include "daemon/runtime/device.h"
 
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "daemon/common/channel.h"
 #include "daemon/device/cuda/host.h"
-#include "daemon/runtime/ending.h"
-
-Device device;
 
 static bool result_ends_context(CUresult result) {
     static const CUresult fatal[] = {
@@ -62,12 +58,9 @@ bool device_check(CUresult result, const char *action, Error *error) {
     const char *text = NULL;
     cu.cuGetErrorName(result, &name);
     cu.cuGetErrorString(result, &text);
-    End end = {.kind = END_FAULT};
-    snprintf(end.reason, sizeof end.reason, "%s (%s)", text ? text : "an unknown error",
-             name ? name : "no name");
-    if (result_ends_context(result))
-        ending_begin(&end);
-    return fail(error, result_code(result), "cannot %s: %s", action, end.reason);
+    return fail(error, result_ends_context(result) ? ERR_DEVICE_FAULT : result_code(result),
+                "cannot %s: %s (%s)", action, text ? text : "an unknown error",
+                name ? name : "no name");
 }
 
 bool device_check_query(CUstream stream, Error *error) {
@@ -94,52 +87,48 @@ bool device_check_fft(cufftResult result, const char *action, Error *error) {
 }
 
 bool device_require(bool present, const char *feature, Error *error) {
-    return present || fail(error, ERR_UNSUPPORTED, "%s does not offer %s", device.name, feature);
+    return present || fail(error, ERR_UNSUPPORTED, "this device does not offer %s", feature);
 }
 
-void device_count(Counter counter) {
-    atomic_fetch_add_explicit(&device.board->tally.counters[counter], 1, memory_order_relaxed);
-}
-
-void device_attach_thread(void) {
+void device_attach_thread(const Device *device) {
     /* The default slack of 50 µs is several times a short kernel. */
     prctl(PR_SET_TIMERSLACK, NS_PER_US);
-    cu.cuCtxSetCurrent(device.context);
+    cu.cuCtxSetCurrent(device->context);
 }
 
-static bool device_describe(Error *error) {
+static bool device_describe(Device *device, Error *error) {
     const struct {
         CUdevice_attribute attribute;
         int *value;
     } wanted[] = {
-        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &device.major},
-        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &device.minor},
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &device.multiprocessors},
-        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, &device.threads_per_multiprocessor},
-        {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &device.l2_size},
-        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &device.threads_per_block},
-        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, &device.block[0]},
-        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, &device.block[1]},
-        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, &device.block[2]},
-        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, &device.grid[0]},
-        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, &device.grid[1]},
-        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, &device.grid[2]},
-        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, &device.shared_default},
-        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &device.shared_max},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &device->major},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &device->minor},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &device->multiprocessors},
+        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, &device->threads_per_multiprocessor},
+        {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &device->l2_size},
+        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &device->threads_per_block},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, &device->block[0]},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, &device->block[1]},
+        {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, &device->block[2]},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, &device->grid[0]},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, &device->grid[1]},
+        {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, &device->grid[2]},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, &device->shared_default},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &device->shared_max},
     };
-    CUresult result = cu.cuDeviceGetName(device.name, sizeof device.name, device.handle);
+    CUresult result = cu.cuDeviceGetName(device->name, sizeof device->name, device->handle);
     for (size_t i = 0; i < COUNT_OF(wanted) && !result; i++)
-        result = cu.cuDeviceGetAttribute(wanted[i].value, wanted[i].attribute, device.handle);
+        result = cu.cuDeviceGetAttribute(wanted[i].value, wanted[i].attribute, device->handle);
     size_t available = 0;
     size_t total = 0;
     int least_urgent = 0;
     if (!result)
-        result = cu.cuDriverGetVersion(&device.driver_version);
+        result = cu.cuDriverGetVersion(&device->driver_version);
     if (!result)
         result = cu.cuMemGetInfo(&available, &total);
     if (!result)
-        result = cu.cuCtxGetStreamPriorityRange(&least_urgent, &device.priority_most_urgent);
-    device.memory = total;
+        result = cu.cuCtxGetStreamPriorityRange(&least_urgent, &device->priority_most_urgent);
+    device->memory = total;
     return device_check(result, "describe the device", error);
 }
 
@@ -165,30 +154,27 @@ bool device_pin(void *memory, size_t size, Error *error) {
     return device_require(address == (uintptr_t)memory, "unified addresses for host memory", error);
 }
 
-static bool device_allow_dumps(Error *error) {
+static bool device_allow_dumps(const Device *device, Error *error) {
     return device_require(cu.cuDevicePrimaryCtxSetFlags, "core dumps", error) &&
-           device_check(cu.cuDevicePrimaryCtxSetFlags(device.handle, CU_CTX_COREDUMP_ENABLE),
+           device_check(cu.cuDevicePrimaryCtxSetFlags(device->handle, CU_CTX_COREDUMP_ENABLE),
                         "allow core dumps", error);
 }
 
-bool device_open(bool cpu, int ordinal, const char *dump_file, Board *board, int *count,
-                 Error *error) {
-    device.cpu = cpu;
-    device.board = board;
-    device.dump_file = dump_file;
-    if (!(cpu ? device_check(cu.cuInit(0), "start the driver", error) : cuda_host_start(error)) ||
+bool device_open(Device *device, int ordinal, int *count, Error *error) {
+    if (!(device->cpu ? device_check(cu.cuInit(0), "start the driver", error)
+                      : cuda_host_start(error)) ||
         !device_check(cu.cuDeviceGetCount(count), "count the devices", error))
         return false;
     if (ordinal >= *count)
         return fail(error, ERR_NO_DEVICE, "there is no GPU %d; the driver sees %d", ordinal,
                     *count);
-    if (!device_check(cu.cuDeviceGet(&device.handle, ordinal), "open the device", error) ||
-        (!cpu && !cuda_host_check(device.handle, error)) ||
-        (dump_file && !device_allow_dumps(error)) ||
-        !device_check(cu.cuDevicePrimaryCtxRetain(&device.context, device.handle),
+    if (!device_check(cu.cuDeviceGet(&device->handle, ordinal), "open the device", error) ||
+        (!device->cpu && !cuda_host_check(device->handle, error)) ||
+        (device->dump_file && !device_allow_dumps(device, error)) ||
+        !device_check(cu.cuDevicePrimaryCtxRetain(&device->context, device->handle),
                       "create a context", error))
         return false;
-    device_attach_thread();
-    return device_describe(error) && device_reserve_arenas(error) &&
-           device_pin(board, sizeof *board, error);
+    device_attach_thread(device);
+    return device_describe(device, error) && device_reserve_arenas(error) &&
+           device_pin(device->board, sizeof *device->board, error);
 }

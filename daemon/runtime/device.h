@@ -19,17 +19,14 @@ typedef struct {
     const char *dump_file; /* where a fault leaves a core dump, or NULL */
 } Device;
 
-/* Constant once device_open has returned. */
-extern Device device;
-
-bool device_open(bool cpu, int ordinal, const char *dump_file, Board *board, int *count,
-                 Error *error);
+/* Creates the context. `cpu`, `board` and `dump_file` must be set. */
+bool device_open(Device *device, int ordinal, int *count, Error *error);
 /* Each thread calls it once before it uses the driver. */
-void device_attach_thread(void);
+void device_attach_thread(const Device *device);
 
 /*
  * Turns the result of a driver or cuFFT call into an Error: "cannot <action>: <reason>". A result
- * that ends the context also starts the worker's end; the caller only has to unwind.
+ * that ends the context gives ERR_DEVICE_FAULT, which must be passed up; see ending_notice.
  */
 bool device_check(CUresult result, const char *action, Error *error);
 bool device_check_fft(cufftResult result, const char *action, Error *error);
@@ -41,9 +38,7 @@ bool device_require(bool present, const char *feature, Error *error);
 /* Pins host memory, which the device then reaches at the same address. */
 bool device_pin(void *memory, size_t size, Error *error);
 
-void device_count(Counter counter);
-
 /* Whether a core dump has begun. Work may then seem to finish before the fault is reported. */
-static inline bool device_is_dumping(void) {
-    return device.dump_file && access(device.dump_file, F_OK) == 0;
+static inline bool device_is_dumping(const Device *device) {
+    return device->dump_file && access(device->dump_file, F_OK) == 0;
 }

@@ -5,18 +5,18 @@
  */
 #pragma once
 
-#include "proto/error.h"
+#include "daemon/runtime/task.h"
+
+typedef struct {
+    atomic_bool held;
+} Gate;
 
 /*
  * Waits up to 100 ms for an idle moment, then holds new work until the context drains. The holder
  * may itself queue work and wait for it, and may enter again. Keep slow host work, such as a
  * compile, outside.
  */
-bool gate_enter(Error *error);
+bool gate_acquire(Task *task, Error *error);
 /* Enters only if the context is idle now. */
-bool gate_try_enter(void);
-void gate_leave(void);
-
-/* For stream.c: whether this thread must hold its work back, and the wait for that to end. */
-bool gate_is_held(void);
-bool gate_wait_open(Error *error);
+bool gate_try_acquire(Task *task);
+void gate_release(Task *task);

@@ -69,7 +69,6 @@ Graph *graph_new(const Launch *launches, unsigned count, void **pointers) {
         graph_free(graph);
         return NULL;
     }
-    device_count(COUNTER_GRAPH_BUILDS);
     return graph;
 }
 
@@ -84,7 +83,7 @@ bool graph_matches(const Graph *graph, const Launch *launches, unsigned count) {
 
 bool graph_launch(Graph *graph, const Launch *launches, Stream *stream, void **pointers,
                   Error *error) {
-    stream_flush();
+    task_flush(stream_task(stream));
     for (unsigned i = 0; i < graph->count; i++) {
         Node *node = &graph->nodes[i];
         if (node_holds(node, &launches[i]))
@@ -100,7 +99,7 @@ bool graph_launch(Graph *graph, const Launch *launches, Stream *stream, void **p
         return false;
     for (unsigned i = 0; i < graph->count; i++)
         stream_blame(stream, launches[i].kernel->name);
-    device_count(COUNTER_GRAPH_LAUNCHES);
+    task_count(stream_task(stream), COUNTER_GRAPH_LAUNCHES);
     return device_check(cu.cuGraphLaunch(graph->exec, stream_handle(stream)), "launch a graph",
                         error);
 }

@@ -6,8 +6,8 @@
 #define OWN_SLAB_SIZE (32 * MIB)
 #define GROWTH_MAX (128 * MIB)
 
-void heap_init(Heap *heap, uint64_t client) {
-    *heap = (Heap){.client = client};
+void heap_init(Heap *heap, Task *task) {
+    *heap = (Heap){.task = task};
     list_init(&heap->slabs);
 }
 
@@ -29,7 +29,7 @@ static void heap_remove(Heap *heap, Slab *slab) {
 
 static bool heap_add(Heap *heap, Slab *slab, Stream *stream, Error *error) {
     if (!extents_reset(&slab->extents, (Extent){slab->address, slab->size})) {
-        slab_release(slab, heap->client, stream);
+        slab_release(heap->task, slab, stream);
         return fail_memory(error);
     }
     list_prepend(&heap->slabs, &slab->heap_link);
@@ -41,7 +41,7 @@ static void heap_drop_if_empty(Heap *heap, Slab *slab, Stream *stream) {
     if (slab->extents.taken)
         return;
     heap_remove(heap, slab);
-    slab_release(slab, heap->client, stream);
+    slab_release(heap->task, slab, stream);
 }
 
 static bool heap_claim(Heap *heap, Slab *slab, Extent range, Stream *stream, Error *error) {
@@ -55,8 +55,8 @@ static bool heap_claim(Heap *heap, Slab *slab, Extent range, Stream *stream, Err
 static bool heap_grow(Heap *heap, uint64_t size, Stream *stream, Slab **slab, Error *error) {
     uint64_t ample = size < OWN_SLAB_SIZE ? min_u64(heap->bytes / 2, GROWTH_MAX) : 0;
     bool grown = ample > round_up(size, SLAB_ALIGNMENT) &&
-                 slab_acquire(heap->client, ample, stream, slab, error);
-    return (grown || slab_acquire(heap->client, size, stream, slab, error)) &&
+                 slab_acquire(heap->task->owner, ample, stream, slab, error);
+    return (grown || slab_acquire(heap->task->owner, size, stream, slab, error)) &&
            heap_add(heap, *slab, stream, error);
 }
 
@@ -84,8 +84,8 @@ bool heap_restore(Heap *heap, uint64_t slab_id, Extent range, Slab **slab, Error
     list_for_each(Slab, candidate, &heap->slabs, heap_link)
         if (candidate->id == slab_id)
             *slab = candidate;
-    if (!*slab && !(slab_open(heap->client, slab_id, false, slab, error) &&
-                    heap_add(heap, *slab, NULL, error)))
+    if (!*slab &&
+        !(slab_open(heap->task, slab_id, false, slab, error) && heap_add(heap, *slab, NULL, error)))
         return false;
     return heap_claim(heap, *slab, range, NULL, error);
 }
@@ -100,14 +100,14 @@ bool heap_detach(Heap *heap, Slab *slab, Extent range) {
         slab->size > round_up(range.size, SLAB_ALIGNMENT) / 4 * 5)
         return false;
     heap_remove(heap, slab);
-    slab_share(slab);
+    slab_share(heap->task, slab);
     return true;
 }
 
 void heap_abandon(Heap *heap) {
     list_for_each(Slab, slab, &heap->slabs, heap_link) {
         heap_remove(heap, slab);
-        slab_share(slab);
-        slab_release(slab, heap->client, NULL);
+        slab_share(heap->task, slab);
+        slab_release(heap->task, slab, NULL);
     }
 }

@@ -7,12 +7,12 @@
 #include "daemon/runtime/slab.h"
 
 typedef struct {
-    uint64_t client;
+    Task *task;
     List slabs;
     uint64_t bytes; /* sizes the next slab, so that their number stays small */
 } Heap;
 
-void heap_init(Heap *heap, uint64_t client);
+void heap_init(Heap *heap, Task *task);
 /* The contents are arbitrary. */
 bool heap_alloc(Heap *heap, uint64_t size, Stream *stream, Slab **slab, uint64_t *address,
                 Error *error);

@@ -1,6 +1,7 @@
 #include "daemon/runtime/module.h"
 
 #include "daemon/runtime/gate.h"
+#include "daemon/runtime/reclaim.h"
 
 static void module_destroy(Warm *warm) {
     Module *module = CONTAINER_OF(warm, Module, warm);
@@ -54,6 +55,7 @@ static bool kernel_read_parameters(Kernel *kernel, Str kinds, Error *error) {
 
 static bool kernel_load(Module *module, const ArtifactSymbol *entry, Error *error) {
     Kernel *kernel = &module->kernels[module->kernel_count++];
+    kernel->device = module->device;
     kernel->prints = module->artifact->fields.prints;
     if (!symbol_copy(entry, &kernel->symbol, &kernel->name, error))
         return false;
@@ -137,7 +139,7 @@ static bool module_load(Module *module, Stream *stream, Error *error) {
     memcpy(copy, image.data, image.size);
     for (unsigned attempt = 0;
          !device_check(cu.cuModuleLoadData(&module->handle, copy), "load the module", error);)
-        if (!memory_reclaim(&attempt, error))
+        if (!reclaim_memory(stream_task(stream), &attempt, error))
             return false;
     if (!kernels_load(module, error) || !globals_load(module, image, stream, error))
         return false;
@@ -147,8 +149,9 @@ static bool module_load(Module *module, Stream *stream, Error *error) {
         bytes += module->globals[i].size;
     for (uint32_t i = 0; i < module->kernel_count; i++)
         stack = max_u64(stack, (size_t)module->kernels[i].local);
-    return charge_set(&module->warm.charge, RESOURCE_DEVICE_MEMORY, bytes, error) &&
-           stack_require(&module->stack, stack, error);
+    return charge_resize(stream_task(stream), &module->warm.charge, RESOURCE_DEVICE_MEMORY, bytes,
+                         error) &&
+           stack_require(stream_task(stream), &module->stack, stack, error);
 }
 
 /* Inside the gate. Takes over the artifact. */
@@ -159,32 +162,33 @@ static bool module_create(Artifact *artifact, Stream *stream, Module **created, 
         return fail_memory(error);
     }
     module->artifact = artifact;
+    module->device = stream_device(stream);
     if (!module_load(module, stream, error)) {
         charge_refund(&module->warm.charge);
         module_destroy(&module->warm);
         return false;
     }
-    warm_add(&module->warm, &module_kind, artifact->key, sizeof artifact->key,
-             !module->global_count);
-    device_count(COUNTER_MODULE_LOADS);
+    warm_insert(&module->warm, &module_kind, artifact->key, sizeof artifact->key,
+                !module->global_count, stream);
+    task_count(stream_task(stream), COUNTER_MODULE_LOADS);
     *created = module;
     return true;
 }
 
 bool module_acquire(Artifact *artifact, Stream *stream, Module **module, Error *error) {
     Warm *warm = warm_take(&module_kind, artifact->key, sizeof artifact->key, stream);
-    if (!warm && gate_enter(error)) {
+    if (!warm && gate_acquire(stream_task(stream), error)) {
         /* Another client may have loaded it while this one waited. */
         warm = warm_take(&module_kind, artifact->key, sizeof artifact->key, stream);
         bool created = !warm && module_create(artifact, stream, module, error);
-        gate_leave();
+        gate_release(stream_task(stream));
         if (!warm)
             return created;
     }
     artifact_free(artifact);
     if (!warm)
         return false;
-    device_count(COUNTER_MODULE_HITS);
+    task_count(stream_task(stream), COUNTER_MODULE_HITS);
     Module *found = CONTAINER_OF(warm, Module, warm);
     if (!globals_reset(found, stream, error)) {
         module_release(found, stream);
@@ -200,12 +204,12 @@ void module_release(Module *module, Stream *stream) {
 }
 
 bool kernel_allow_shared(Kernel *kernel, uint32_t bytes, Error *error) {
-    int most = device.shared_max - kernel->static_shared;
+    int most = kernel->device->shared_max - kernel->static_shared;
     if (bytes > (uint32_t)most)
         return fail(error, ERR_BAD_ARGUMENT,
                     "shared: expected at most %d bytes of dynamic shared memory, got %u", most,
                     bytes);
-    if ((int)bytes + kernel->static_shared <= device.shared_default ||
+    if ((int)bytes + kernel->static_shared <= kernel->device->shared_default ||
         atomic_load(&kernel->shared_raised))
         return true;
     if (!device_check(cu.cuFuncSetAttribute(kernel->function,

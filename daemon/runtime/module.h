@@ -8,6 +8,7 @@
 
 #include "daemon/runtime/artifact.h"
 #include "daemon/runtime/stack.h"
+#include "daemon/runtime/transition.h"
 #include "daemon/runtime/warm.h"
 
 enum { PARAMETER_BYTES_MAX = 32764 };
@@ -19,6 +20,7 @@ typedef struct {
 
 typedef struct {
     char *symbol, *name;
+    const Device *device;
     CUfunction function;
     Parameter *parameters;
     uint32_t parameter_count, parameter_bytes;
@@ -37,6 +39,7 @@ typedef struct {
 typedef struct {
     Warm warm;
     Artifact *artifact;
+    const Device *device;
     CUmodule handle;
     StackNeed stack;
     Kernel *kernels;

@@ -12,6 +12,7 @@ bool scratch_acquire(Scratch *scratch, uint64_t size, Stream *stream, Error *err
 }
 
 void scratch_release(Scratch *scratch) {
-    slab_release(scratch->slab, 0, scratch->stream);
+    if (scratch->slab)
+        slab_release(stream_task(scratch->stream), scratch->slab, scratch->stream);
     *scratch = (Scratch){0};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/runtime/stream.h"
+#include "daemon/runtime/transition.h"
 
 typedef struct {
     CUdeviceptr address; /* aligned to 2 MiB; the contents are arbitrary */

@@ -2,25 +2,14 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include "daemon/common/memfile.h"
-#include "daemon/runtime/charge.h"
-#include "daemon/runtime/gate.h"
-#include "daemon/runtime/uplink.h"
+#include "daemon/runtime/reclaim.h"
+#include "daemon/runtime/runtime.h"
 
-#define POOL_NS (2 * NS_PER_S)
+#define UNUSED_NS (2 * NS_PER_S)
 enum { HOST_RELEASES_MAX = 256 };
-
-/*
- * `lock` guards the lists and is held briefly. `mapping` makes opening and unmapping, which speak
- * of the same addresses, one at a time; it is taken after the gate and before `lock`.
- */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t mapping = PTHREAD_MUTEX_INITIALIZER;
-static List used = LIST_INIT(used);
-static List unused = LIST_INIT(unused); /* the most recently released first */
 
 static void slab_tell(PacketType type, const Slab *slab, uint64_t client) {
     uplink_send(&(Packet){.type = type, .slab = slab->id, .client = client}, -1);
@@ -58,13 +47,14 @@ static bool host_map(const Slab *slab, int fd, Error *error) {
     return false;
 }
 
-static CUmemLocation device_location(void) {
-    return (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, device.handle};
+static CUmemLocation device_location(const Task *task) {
+    return (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, task_device(task)->handle};
 }
 
 /* The mapping keeps the memory alive, so the handle is released either way. */
-static bool device_map(const Slab *slab, CUmemGenericAllocationHandle memory, Error *error) {
-    CUmemAccessDesc access = {device_location(), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+static bool device_map(Task *task, const Slab *slab, CUmemGenericAllocationHandle memory,
+                       Error *error) {
+    CUmemAccessDesc access = {device_location(task), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUresult result = cu.cuMemMap(slab->address, slab->size, 0, memory, 0);
     if (!result && (result = cu.cuMemSetAccess(slab->address, slab->size, &access, 1)))
         cu.cuMemUnmap(slab->address, slab->size);
@@ -72,25 +62,25 @@ static bool device_map(const Slab *slab, CUmemGenericAllocationHandle memory, Er
     return device_check(result, "map device memory", error);
 }
 
-static bool device_import(const Slab *slab, int fd, Error *error) {
+static bool device_import(Task *task, const Slab *slab, int fd, Error *error) {
     CUmemGenericAllocationHandle memory = 0;
     void *descriptor = (void *)(intptr_t)fd; // NOLINT(performance-no-int-to-ptr)
     return device_check(cu.cuMemImportFromShareableHandle(&memory, descriptor,
                                                           CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR),
                         "import device memory", error) &&
-           device_map(slab, memory, error);
+           device_map(task, slab, memory, error);
 }
 
-static bool device_create(uint64_t size, CUmemGenericAllocationHandle *memory, int *fd,
+static bool device_create(Task *task, uint64_t size, CUmemGenericAllocationHandle *memory, int *fd,
                           Error *error) {
     CUmemAllocationProp properties = {
         .type = CU_MEM_ALLOCATION_TYPE_PINNED,
         .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-        .location = device_location(),
+        .location = device_location(task),
     };
     for (unsigned attempt = 0;
          !device_check(cu.cuMemCreate(memory, size, &properties, 0), "allocate memory", error);)
-        if (!memory_reclaim(&attempt, error))
+        if (!reclaim_memory(task, &attempt, error))
             return false;
     if (device_check(cu.cuMemExportToShareableHandle(fd, *memory,
                                                      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
@@ -101,42 +91,43 @@ static bool device_create(uint64_t size, CUmemGenericAllocationHandle *memory, i
 }
 
 /* Hands the memory, and with it the charge, to the supervisor, which answers with the address. */
-static bool slab_register(Slab *slab, int fd, Charge *charge, Error *error) {
+static bool slab_register(Task *task, Slab *slab, int fd, Charge *charge, Error *error) {
     for (unsigned attempt = 0;;) {
         Packet packet = {.type = PACKET_SLAB_ADD, .size = slab->size, .flag = slab->host};
-        if (uplink_call(&packet, fd, NULL, error)) {
+        if (uplink_call(task, &packet, fd, NULL, error)) {
             slab->id = packet.slab;
             slab->address = packet.address;
             charge->amount = 0;
             return true;
         }
-        if (!memory_reclaim(&attempt, error))
+        if (!reclaim_memory(task, &attempt, error))
             return false;
     }
 }
 
-static bool slab_fill(Slab *slab, int given_fd, Error *error) {
+static bool slab_fill(Task *task, Slab *slab, int given_fd, Error *error) {
     CLEANUP(charge_refund) Charge charge = {0};
     CLEANUP(fd_close) int fd = -1;
-    if (!charge_set(&charge, slab->host ? RESOURCE_PINNED_MEMORY : RESOURCE_DEVICE_MEMORY,
-                    slab->size, error))
+    if (!charge_resize(task, &charge, slab->host ? RESOURCE_PINNED_MEMORY : RESOURCE_DEVICE_MEMORY,
+                       slab->size, error))
         return false;
     if (slab->host) {
         if (given_fd < 0 && (given_fd = fd = memfile_create("kiln-host", slab->size, error)) < 0)
             return false;
-        return slab_register(slab, given_fd, &charge, error) && host_map(slab, given_fd, error);
+        return slab_register(task, slab, given_fd, &charge, error) &&
+               host_map(slab, given_fd, error);
     }
     CUmemGenericAllocationHandle memory = 0;
-    if (!device_create(slab->size, &memory, &fd, error))
+    if (!device_create(task, slab->size, &memory, &fd, error))
         return false;
-    if (slab_register(slab, fd, &charge, error))
-        return device_map(slab, memory, error);
+    if (slab_register(task, slab, fd, &charge, error))
+        return device_map(task, slab, memory, error);
     cu.cuMemRelease(memory);
     return false;
 }
 
 /* Lists a slab that was just mapped, or disposes of one that could not be. */
-static bool slab_enter(const Slab *draft, bool mapped, Slab *space, Slab **slab) {
+static bool slab_enter(Task *task, const Slab *draft, bool mapped, Slab *space, Slab **slab) {
     if (!mapped) {
         if (draft->id)
             slab_tell(PACKET_SLAB_DROP, draft, 0);
@@ -146,34 +137,34 @@ static bool slab_enter(const Slab *draft, bool mapped, Slab *space, Slab **slab)
     *space = *draft;
     space->users = 1;
     list_init(&space->heap_link);
-    pthread_mutex_lock(&lock);
-    list_append(&used, &space->link);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&task->runtime->slabs.lock);
+    list_append(&task->runtime->slabs.used, &space->link);
+    pthread_mutex_unlock(&task->runtime->slabs.lock);
     *slab = space;
     return true;
 }
 
-static bool slab_create(uint64_t size, bool host, int fd, Slab **slab, Error *error) {
+static bool slab_create(Task *task, uint64_t size, bool host, int fd, Slab **slab, Error *error) {
     if (size > ARENA_SIZE / 2)
         return fail(error, ERR_OUT_OF_MEMORY, "%" PRIu64 " bytes are more than any device has",
                     size);
     Slab draft = {.size = round_up(size, host ? (uint64_t)getpagesize() : SLAB_ALIGNMENT),
                   .host = host};
     Slab *space = malloc(sizeof *space);
-    return slab_enter(&draft, space ? slab_fill(&draft, fd, error) : fail_memory(error), space,
-                      slab);
+    return slab_enter(task, &draft, space ? slab_fill(task, &draft, fd, error) : fail_memory(error),
+                      space, slab);
 }
 
-static void slab_use(Slab *slab) {
+static void slab_use(Task *task, Slab *slab) {
     slab->users++;
     list_remove(&slab->link);
-    list_append(&used, &slab->link);
+    list_append(&task->runtime->slabs.used, &slab->link);
 }
 
-static Slab *pool_take(uint64_t client, uint64_t size, const Stream *stream) {
+static Slab *unused_take(Task *task, uint64_t client, uint64_t size, const Stream *stream) {
     Slab *found = NULL;
-    pthread_mutex_lock(&lock);
-    list_for_each(Slab, slab, &unused, link) {
+    pthread_mutex_lock(&task->runtime->slabs.lock);
+    list_for_each(Slab, slab, &task->runtime->slabs.unused, link) {
         if (slab->shared || slab->size < size || slab->size - size > size / 4 ||
             (slab->fence.stream != stream && !fence_passed(slab->fence)))
             continue;
@@ -183,37 +174,37 @@ static Slab *pool_take(uint64_t client, uint64_t size, const Stream *stream) {
             break;
     }
     if (found)
-        slab_use(found);
-    pthread_mutex_unlock(&lock);
+        slab_use(task, found);
+    pthread_mutex_unlock(&task->runtime->slabs.lock);
     return found;
 }
 
 bool slab_acquire(uint64_t client, uint64_t size, Stream *stream, Slab **slab, Error *error) {
-    *slab = pool_take(client, round_up(min_u64(size, ARENA_SIZE), SLAB_ALIGNMENT), stream);
-    if (!*slab && !slab_create(size, false, -1, slab, error))
+    Task *task = stream_task(stream);
+    *slab = unused_take(task, client, round_up(min_u64(size, ARENA_SIZE), SLAB_ALIGNMENT), stream);
+    if (!*slab && !slab_create(task, size, false, -1, slab, error))
         return false;
     slab_set_holder(*slab, client);
     return true;
 }
 
-bool slab_create_shared(uint64_t client, uint64_t size, bool host, int fd, Slab **slab,
-                        Error *error) {
-    if (!slab_create(size, host, fd, slab, error))
+bool slab_create_shared(Task *task, uint64_t size, bool host, int fd, Slab **slab, Error *error) {
+    if (!slab_create(task, size, host, fd, slab, error))
         return false;
-    slab_share(*slab);
-    slab_tell(PACKET_SLAB_HOLD, *slab, client);
+    slab_share(task, *slab);
+    slab_tell(PACKET_SLAB_HOLD, *slab, task->owner);
     return true;
 }
 
-void slab_share(Slab *slab) {
-    pthread_mutex_lock(&lock);
+void slab_share(Task *task, Slab *slab) {
+    pthread_mutex_lock(&task->runtime->slabs.lock);
     slab->shared = true;
     slab->holder = 0;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&task->runtime->slabs.lock);
 }
 
-static Slab *slab_find(uint64_t id) {
-    const List *lists[] = {&unused, &used};
+static Slab *slab_find(Task *task, uint64_t id) {
+    const List *lists[] = {&task->runtime->slabs.unused, &task->runtime->slabs.used};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_for_each(Slab, slab, lists[i], link)
             if (slab->id == id)
@@ -221,58 +212,58 @@ static Slab *slab_find(uint64_t id) {
     return NULL;
 }
 
-static bool slab_import(uint64_t id, bool shared, Slab **slab, Error *error) {
+static bool slab_import(Task *task, uint64_t id, bool shared, Slab **slab, Error *error) {
     CLEANUP(fd_close) int fd = -1;
     Packet packet = {.type = PACKET_SLAB_FETCH, .slab = id};
     Slab *space = malloc(sizeof *space);
-    bool mapped = space ? uplink_call(&packet, -1, &fd, error) : fail_memory(error);
+    bool mapped = space ? uplink_call(task, &packet, -1, &fd, error) : fail_memory(error);
     Slab draft = {.id = id, .address = packet.address, .size = packet.size, .host = packet.flag};
     draft.shared = shared;
-    mapped =
-        mapped && (draft.host ? host_map(&draft, fd, error) : device_import(&draft, fd, error));
-    return slab_enter(&draft, mapped, space, slab);
+    mapped = mapped &&
+             (draft.host ? host_map(&draft, fd, error) : device_import(task, &draft, fd, error));
+    return slab_enter(task, &draft, mapped, space, slab);
 }
 
-bool slab_open(uint64_t client, uint64_t id, bool shared, Slab **slab, Error *error) {
-    stream_flush();
-    pthread_mutex_lock(&mapping);
-    pthread_mutex_lock(&lock);
-    *slab = slab_find(id);
+bool slab_open(Task *task, uint64_t id, bool shared, Slab **slab, Error *error) {
+    task_flush(task);
+    pthread_mutex_lock(&task->runtime->slabs.mapping);
+    pthread_mutex_lock(&task->runtime->slabs.lock);
+    *slab = slab_find(task, id);
     bool taken = *slab && (*slab)->users && !((*slab)->shared && shared);
     if (*slab && !(*slab)->users)
         (*slab)->shared = shared;
     if (*slab && !taken)
-        slab_use(*slab);
-    pthread_mutex_unlock(&lock);
+        slab_use(task, *slab);
+    pthread_mutex_unlock(&task->runtime->slabs.lock);
     bool opened = taken ? fail(error, ERR_INTERNAL, "slab %" PRIu64 " is already in use", id)
-                        : *slab || slab_import(id, shared, slab, error);
-    pthread_mutex_unlock(&mapping);
+                        : *slab || slab_import(task, id, shared, slab, error);
+    pthread_mutex_unlock(&task->runtime->slabs.mapping);
     if (opened) {
-        slab_tell(PACKET_SLAB_HOLD, *slab, client);
+        slab_tell(PACKET_SLAB_HOLD, *slab, task->owner);
         if (!(*slab)->shared)
-            (*slab)->holder = client;
+            (*slab)->holder = task->owner;
     }
     return opened;
 }
 
-void slab_release(Slab *slab, uint64_t client, Stream *stream) {
+void slab_release(Task *task, Slab *slab, Stream *stream) {
     if (!slab)
         return;
     if (slab->shared)
-        slab_tell(PACKET_SLAB_UNHOLD, slab, client);
-    pthread_mutex_lock(&lock);
+        slab_tell(PACKET_SLAB_UNHOLD, slab, task->owner);
+    pthread_mutex_lock(&task->runtime->slabs.lock);
     slab->fence = stream_fence(stream);
     if (--slab->users == 0) {
         slab->released_at = now_ns();
         list_remove(&slab->link);
-        list_prepend(&unused, &slab->link);
+        list_prepend(&task->runtime->slabs.unused, &slab->link);
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&task->runtime->slabs.lock);
 }
 
-int slab_export(const Slab *slab, Error *error) {
+int slab_export(Task *task, const Slab *slab, Error *error) {
     int fd = -1;
-    if (!uplink_call(&(Packet){.type = PACKET_SLAB_FETCH, .slab = slab->id}, -1, &fd, error))
+    if (!uplink_call(task, &(Packet){.type = PACKET_SLAB_FETCH, .slab = slab->id}, -1, &fd, error))
         fd_close(&fd);
     return fd;
 }
@@ -290,41 +281,42 @@ static void slab_destroy(Slab *slab) {
     free(slab);
 }
 
-static void slabs_destroy(bool host, bool all) {
+static void slabs_destroy(Task *task, bool host, bool all) {
     List taken = LIST_INIT(taken);
     uint64_t now = now_ns();
-    pthread_mutex_lock(&mapping);
-    pthread_mutex_lock(&lock);
-    list_for_each(Slab, slab, &unused, link) {
-        bool due = all || slab->shared || slab->released_at + POOL_NS < now;
+    pthread_mutex_lock(&task->runtime->slabs.mapping);
+    pthread_mutex_lock(&task->runtime->slabs.lock);
+    list_for_each(Slab, slab, &task->runtime->slabs.unused, link) {
+        bool due = all || slab->shared || slab->released_at + UNUSED_NS < now;
         if (slab->host == host && due && fence_passed(slab->fence)) {
             list_remove(&slab->link);
             list_append(&taken, &slab->link);
         }
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&task->runtime->slabs.lock);
     list_for_each(Slab, slab, &taken, link)
         slab_destroy(slab);
-    pthread_mutex_unlock(&mapping);
+    pthread_mutex_unlock(&task->runtime->slabs.mapping);
 }
 
-void slabs_collect(bool all, bool urgent) {
+void slabs_collect(Task *task, bool all, bool urgent) {
     unsigned hosts = 0;
     Fence pending = {0};
-    stream_flush();
-    pthread_mutex_lock(&lock);
-    list_for_each(Slab, slab, &unused, link) {
+    task_flush(task);
+    pthread_mutex_lock(&task->runtime->slabs.lock);
+    list_for_each(Slab, slab, &task->runtime->slabs.unused, link) {
         hosts += slab->host;
         if (!fence_passed(slab->fence))
             pending = slab->fence;
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&task->runtime->slabs.lock);
     Error ignored;
     if (urgent)
-        fence_wait(pending, &ignored);
-    slabs_destroy(false, all);
-    if (hosts && (urgent || hosts > HOST_RELEASES_MAX ? gate_enter(&ignored) : gate_try_enter())) {
-        slabs_destroy(true, true);
-        gate_leave();
+        fence_wait(task, pending, &ignored);
+    slabs_destroy(task, false, all);
+    if (hosts && (urgent || hosts > HOST_RELEASES_MAX ? gate_acquire(task, &ignored)
+                                                      : gate_try_acquire(task))) {
+        slabs_destroy(task, true, true);
+        gate_release(task);
     }
 }

@@ -3,8 +3,8 @@
  * descriptor and charges it to the user, and keeps it for as long as a worker maps it, a client
  * holds it or it has a name.
  *
- * A private slab is device memory with one user at a time. Once released it waits two seconds in a
- * pool, still held by its last client so that taking it back costs nothing. A shared slab is one
+ * A private slab is device memory with one user at a time. Once released it stays mapped for two
+ * seconds, still held by its last client so that taking it back costs nothing. A shared slab is one
  * host, exportable or named buffer; other processes may map it, so it is never reused.
  */
 #pragma once
@@ -12,6 +12,13 @@
 #include "daemon/common/list.h"
 #include "daemon/runtime/extents.h"
 #include "daemon/runtime/stream.h"
+
+typedef struct {
+    pthread_mutex_t lock;    /* guards the lists */
+    pthread_mutex_t mapping; /* opening and unmapping speak of the same addresses, so take turns */
+    List used;
+    List unused; /* the most recently released first */
+} Slabs;
 
 typedef struct Slab {
     uint64_t id, address, size;
@@ -31,18 +38,18 @@ typedef struct Slab {
 
 /* A private slab of about `size` bytes that `stream` may use at once. `client` is 0 for scratch. */
 bool slab_acquire(uint64_t client, uint64_t size, Stream *stream, Slab **slab, Error *error);
-/* A new shared slab, held by `client`. A host slab maps `fd`, or zeroed memory if that is -1. */
-bool slab_create_shared(uint64_t client, uint64_t size, bool host, int fd, Slab **slab,
-                        Error *error);
-/* A slab that the supervisor has, mapped here if it is not yet, with one more hold by `client`. */
-bool slab_open(uint64_t client, uint64_t id, bool shared, Slab **slab, Error *error);
+/* A new shared slab, held by the task's owner. A host slab maps `fd`, or zeroed memory if that is
+ * -1. */
+bool slab_create_shared(Task *task, uint64_t size, bool host, int fd, Slab **slab, Error *error);
+/* A slab that the supervisor has, mapped here if it is not yet, with one more hold by the owner. */
+bool slab_open(Task *task, uint64_t id, bool shared, Slab **slab, Error *error);
 /* Turns the caller's private slab into a shared one. */
-void slab_share(Slab *slab);
+void slab_share(Task *task, Slab *slab);
 /* Ends a use, whose last work is in `stream` (NULL if none is left). Accepts a NULL slab. */
-void slab_release(Slab *slab, uint64_t client, Stream *stream);
+void slab_release(Task *task, Slab *slab, Stream *stream);
 /* A new descriptor for the memory, or -1. */
-int slab_export(const Slab *slab, Error *error);
+int slab_export(Task *task, const Slab *slab, Error *error);
 
 /* Unmaps all unused slabs, or those whose time is up. `urgent` waits for their work and the gate.
  */
-void slabs_collect(bool all, bool urgent);
+void slabs_collect(Task *task, bool all, bool urgent);

@@ -1,56 +1,58 @@
 #include "daemon/runtime/stack.h"
 
-#include "daemon/runtime/charge.h"
-#include "daemon/runtime/device.h"
+#include "daemon/runtime/runtime.h"
 
-static List needs = LIST_INIT(needs);
-static size_t initial, current;
-static Charge charge;
-static bool growing;
-
-static uint64_t stack_cost(size_t bytes) {
-    return (bytes - initial) * (uint64_t)device.multiprocessors *
-           (uint64_t)device.threads_per_multiprocessor;
+static uint64_t stack_cost(const Runtime *runtime, size_t bytes) {
+    const Stacks *stacks = &runtime->stacks;
+    return (bytes - stacks->initial) * (uint64_t)runtime->device.multiprocessors *
+           (uint64_t)runtime->device.threads_per_multiprocessor;
 }
 
-static bool stack_resize(size_t bytes, Error *error) {
+static bool stack_resize(Stacks *stacks, size_t bytes, Error *error) {
     if (!device_check(cu.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, bytes), "size the stacks", error))
         return false;
-    current = bytes;
+    stacks->current = bytes;
     return true;
 }
 
 /* Making room for the charge may unload modules; `growing` keeps them from shrinking the stack. */
-static bool stack_grow(size_t bytes, Error *error) {
-    growing = true;
-    bool grown = charge_set(&charge, RESOURCE_DEVICE_MEMORY, stack_cost(bytes), error) &&
-                 stack_resize(bytes, error);
-    growing = false;
+static bool stack_grow(Task *task, size_t bytes, Error *error) {
+    Stacks *stacks = &task->runtime->stacks;
+    stacks->growing = true;
+    bool grown = charge_resize(task, &stacks->charge, RESOURCE_DEVICE_MEMORY,
+                               stack_cost(task->runtime, bytes), error) &&
+                 stack_resize(stacks, bytes, error);
+    stacks->growing = false;
     return grown || fail_within(error, "%zu bytes of stack for each thread", bytes);
 }
 
-bool stack_require(StackNeed *need, size_t bytes, Error *error) {
-    if (!initial) {
-        if (!device_check(cu.cuCtxGetLimit(&initial, CU_LIMIT_STACK_SIZE), "read a limit", error))
+bool stack_require(Task *task, StackNeed *need, size_t bytes, Error *error) {
+    Stacks *stacks = &task->runtime->stacks;
+    if (!stacks->initial) {
+        if (!device_check(cu.cuCtxGetLimit(&stacks->initial, CU_LIMIT_STACK_SIZE), "read a limit",
+                          error))
             return false;
-        current = initial;
+        stacks->current = stacks->initial;
     }
-    if (bytes <= initial)
+    if (bytes <= stacks->initial)
         return true;
     need->bytes = bytes;
-    list_append(&needs, &need->link);
-    return bytes <= current || stack_grow(bytes, error);
+    need->runtime = task->runtime;
+    list_append(&stacks->needs, &need->link);
+    return bytes <= stacks->current || stack_grow(task, bytes, error);
 }
 
 void stack_release(StackNeed *need) {
     if (!need->bytes)
         return;
+    Stacks *stacks = &need->runtime->stacks;
     list_remove(&need->link);
     need->bytes = 0;
-    size_t bytes = initial;
-    list_for_each(StackNeed, other, &needs, link)
+    size_t bytes = stacks->initial;
+    list_for_each(StackNeed, other, &stacks->needs, link)
         bytes = max_u64(bytes, other->bytes);
     Error ignored;
-    if (!growing && bytes <= current && (bytes == current || stack_resize(bytes, &ignored)))
-        charge_set(&charge, RESOURCE_DEVICE_MEMORY, stack_cost(bytes), &ignored);
+    if (!stacks->growing && bytes <= stacks->current &&
+        (bytes == stacks->current || stack_resize(stacks, bytes, &ignored)))
+        charge_shrink(&stacks->charge, stack_cost(need->runtime, bytes));
 }

@@ -6,13 +6,21 @@
 #pragma once
 
 #include "daemon/common/list.h"
-#include "proto/error.h"
+#include "daemon/runtime/charge.h"
+
+typedef struct {
+    List needs;
+    size_t initial, current;
+    Charge charge;
+    bool growing;
+} Stacks;
 
 /* Start it as {0}. */
 typedef struct {
     List link;
     size_t bytes;
+    Runtime *runtime;
 } StackNeed;
 
-bool stack_require(StackNeed *need, size_t bytes, Error *error);
+bool stack_require(Task *task, StackNeed *need, size_t bytes, Error *error);
 void stack_release(StackNeed *need);

@@ -1,12 +1,9 @@
 #include "daemon/runtime/stream.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include "daemon/common/verdict.h"
-#include "daemon/runtime/ending.h"
-#include "daemon/runtime/gate.h"
-#include "daemon/runtime/uplink.h"
+#include "daemon/runtime/runtime.h"
 #include "daemon/runtime/wait.h"
 
 /* The driver blocks a caller at about 1000 queued launches; LANE_BATCHES of these stay below. */
@@ -25,22 +22,26 @@ struct Stream {
     alignas(64) CUstream handle;
     Lane *lane;
     int priority;
-    bool taken;
+    Task *task; /* NULL while it is free */
     unsigned pieces;
     const char *last_blamed;
     Stage stages[2];
     unsigned stage;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Stream streams[BOARD_LANES];
-static _Thread_local Stream *open_stream;
+bool streams_open(Streams *streams, Error *error) {
+    pthread_mutex_init(&streams->lock, NULL);
+    streams->all = mmap(NULL, BOARD_LANES * sizeof(Stream), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return streams->all != MAP_FAILED || fail_memory(error);
+}
 
 /* The earliest free stream is taken, so the same few stay warm. */
-static Stream *stream_find(int priority, Error *error) {
-    uint32_t count = board_lane_count(device.board);
+static Stream *stream_find(Runtime *runtime, int priority, Error *error) {
+    Stream *streams = runtime->streams.all;
+    uint32_t count = board_lane_count(runtime->device.board);
     for (uint32_t i = 0; i < count; i++)
-        if (!streams[i].taken && streams[i].priority == priority)
+        if (!streams[i].task && streams[i].priority == priority)
             return &streams[i];
     if (count == BOARD_LANES) {
         error_set(error, ERR_LIMIT, "this worker's %d streams are all in use", BOARD_LANES);
@@ -51,45 +52,84 @@ static Stream *stream_find(int priority, Error *error) {
             cu.cuStreamCreateWithPriority(&stream->handle, CU_STREAM_NON_BLOCKING, priority),
             "create a stream", error))
         return NULL;
-    stream->lane = &device.board->lanes[count];
+    stream->lane = &runtime->device.board->lanes[count];
     stream->priority = priority;
-    atomic_store(&device.board->lane_count, count + 1);
+    atomic_store(&runtime->device.board->lane_count, count + 1);
     return stream;
 }
 
-bool stream_acquire(uint64_t client, int priority, Stream **stream, Error *error) {
-    pthread_mutex_lock(&lock);
-    *stream = stream_find(priority, error);
+bool stream_acquire(Task *task, int priority, Stream **stream, Error *error) {
+    pthread_mutex_lock(&task->runtime->streams.lock);
+    *stream = stream_find(task->runtime, priority, error);
     if (*stream) {
-        (*stream)->taken = true;
-        atomic_store(&(*stream)->lane->client, client);
+        (*stream)->task = task;
+        atomic_store(&(*stream)->lane->client, task->owner);
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&task->runtime->streams.lock);
     return *stream != NULL;
 }
 
 void stream_release(Stream *stream) {
     if (!stream)
         return;
-    pthread_mutex_lock(&lock);
-    stream->taken = false;
-    pthread_mutex_unlock(&lock);
+    Streams *streams = &stream->task->runtime->streams;
+    pthread_mutex_lock(&streams->lock);
+    stream->task = NULL;
+    pthread_mutex_unlock(&streams->lock);
+}
+
+Task *stream_task(const Stream *stream) {
+    return stream->task;
+}
+
+const Device *stream_device(const Stream *stream) {
+    return task_device(stream->task);
 }
 
 CUstream stream_handle(const Stream *stream) {
     return stream->handle;
 }
 
-void stream_flush(void) {
-    Stream *stream = open_stream;
+/* Asks the driver whether the context still lives, and begins the worker's end if not. */
+static bool stream_check(Runtime *runtime, const Stream *stream, Error *error) {
+    if (device_check_query(stream->handle, error))
+        return true;
+    ending_notice(&runtime->ending, error);
+    return false;
+}
+
+void task_flush(Task *task) {
+    Stream *stream = task->open_stream;
     if (!stream)
         return;
-    open_stream = NULL;
+    task->open_stream = NULL;
     Error error;
-    if (!device_check(cu.cuStreamWriteValue32(stream->handle, (uintptr_t)&stream->lane->completed,
-                                              atomic_load(&stream->lane->opened), 0),
-                      "mark a stream", &error))
-        ending_begin(&(End){.kind = END_FAULT, .reason = "the driver refused a stream's marker"});
+    if (device_check(cu.cuStreamWriteValue32(stream->handle, (uintptr_t)&stream->lane->completed,
+                                             atomic_load(&stream->lane->opened), 0),
+                     "mark a stream", &error))
+        return;
+    ending_notice(&task->runtime->ending, &error);
+    ending_begin(&task->runtime->ending,
+                 &(End){.kind = END_FAULT, .reason = "the driver refused a stream's marker"});
+}
+
+static bool gate_is_held(const Task *task) {
+    return atomic_load(&task->runtime->gate.held) && !task->gate_depth;
+}
+
+bool task_await_gate(Task *task, Error *error) {
+    for (Wait wait = {0}; gate_is_held(task);)
+        if (!wait_pause(task, &wait, "another client's module or plan to load", error))
+            return false;
+    return true;
+}
+
+bool task_step(Task *task, uint64_t done, uint64_t total, Error *error) {
+    if (task->seat) {
+        atomic_store_explicit(&task->seat->total, total, memory_order_relaxed);
+        atomic_store_explicit(&task->seat->done, done, memory_order_relaxed);
+    }
+    return task_check(task, error);
 }
 
 void stream_blame(Stream *stream, const char *kernel) {
@@ -101,23 +141,31 @@ void stream_blame(Stream *stream, const char *kernel) {
 }
 
 static bool batch_open(Stream *stream, const char *kernel, uint32_t timeout_ms, Error *error) {
-    stream_flush();
+    Task *task = stream->task;
+    Runtime *runtime = task->runtime;
+    task_flush(task);
     Lane *lane = stream->lane;
     uint32_t number = atomic_load(&lane->opened) + 1;
-    if (!fence_wait((Fence){stream, number - LANE_BATCHES + 1}, error) || !ending_check(error))
+    if (!fence_wait(task, (Fence){stream, number - LANE_BATCHES + 1}, error) ||
+        !ending_check(&runtime->ending, error))
         return false;
     Batch *batch = &lane->batches[number % LANE_BATCHES];
     atomic_store_explicit(&batch->timeout_ms, timeout_ms, memory_order_relaxed);
+    atomic_store_explicit(&batch->task, task->id, memory_order_relaxed);
     batch->kernels[0] = '\0';
+    if (task->seat)
+        atomic_store_explicit(&task->seat->queued_ns, task->started, memory_order_relaxed);
     /* The gate announces itself and then looks at the lanes; this does the reverse. */
-    for (atomic_store(&lane->opened, number); gate_is_held(); atomic_store(&lane->opened, number)) {
+    for (atomic_store(&lane->opened, number); gate_is_held(task);
+         atomic_store(&lane->opened, number)) {
         atomic_store(&lane->opened, number - 1);
-        if (!gate_wait_open(error))
+        if (!task_await_gate(task, error))
             return false;
     }
-    if (atomic_load(&device.board->dozing) && atomic_exchange(&device.board->dozing, false))
+    if (atomic_load(&runtime->device.board->dozing) &&
+        atomic_exchange(&runtime->device.board->dozing, false))
         uplink_send(&(Packet){.type = PACKET_STIR}, -1);
-    open_stream = stream;
+    task->open_stream = stream;
     stream->last_blamed = NULL;
     stream->pieces = 1;
     stream_blame(stream, kernel);
@@ -125,7 +173,8 @@ static bool batch_open(Stream *stream, const char *kernel, uint32_t timeout_ms, 
 }
 
 bool stream_begin(Stream *stream, const char *kernel, Error *error) {
-    if (open_stream != stream || stream->pieces >= BATCH_PIECES || gate_is_held())
+    if (stream->task->open_stream != stream || stream->pieces >= BATCH_PIECES ||
+        gate_is_held(stream->task))
         return batch_open(stream, kernel, 0, error);
     stream->pieces++;
     stream_blame(stream, kernel);
@@ -149,15 +198,17 @@ bool fence_passed(Fence fence) {
            fence.batch - atomic_load(&fence.stream->lane->completed) - 1 >= LANE_BATCHES;
 }
 
-bool fence_wait(Fence fence, Error *error) {
+bool fence_wait(Task *task, Fence fence, Error *error) {
+    Runtime *runtime = task->runtime;
     uint64_t next_query = QUERY_INTERVAL_NS;
-    for (Wait wait = {0}; !fence_passed(fence) || (fence.stream && device_is_dumping());) {
-        stream_flush();
-        if (!wait_pause(&wait, "earlier work", error))
+    for (Wait wait = {0};
+         !fence_passed(fence) || (fence.stream && device_is_dumping(&runtime->device));) {
+        task_flush(task);
+        if (!wait_pause(task, &wait, "earlier work", error))
             return false;
         if (wait.elapsed > next_query) {
             next_query = wait.elapsed + QUERY_INTERVAL_NS;
-            if (!device_check_query(fence.stream->handle, error))
+            if (!stream_check(runtime, fence.stream, error))
                 return false;
         }
     }
@@ -165,7 +216,7 @@ bool fence_wait(Fence fence, Error *error) {
 }
 
 bool stream_wait(Stream *stream, Error *error) {
-    return fence_wait(stream_fence(stream), error);
+    return !stream || fence_wait(stream->task, stream_fence(stream), error);
 }
 
 static bool stages_create(Stream *stream, Error *error) {
@@ -189,7 +240,7 @@ static char *stage_begin(Stream *stream, size_t size, Error *error) {
     Stage *stage = &stream->stages[stream->stage];
     if (stage->used + size > STAGE_SIZE) {
         stage = &stream->stages[stream->stage ^ 1];
-        if (!fence_wait(stage->fence, error))
+        if (!fence_wait(stream->task, stage->fence, error))
             return NULL;
         stream->stage ^= 1;
         stage->used = 0;
@@ -213,7 +264,7 @@ bool stream_upload(Stream *stream, CUdeviceptr to, const void *data, size_t size
                           "copy to the device", error))
             return false;
         if (size > STAGE_SIZE)
-            stream_flush();
+            task_flush(stream->task);
     }
     return true;
 }
@@ -233,8 +284,8 @@ bool stream_download(Stream *stream, void *data, CUdeviceptr from, size_t size, 
                                              "copy from the device", error)))
             return false;
         queued += part;
-        stream_flush();
-        if (!fence_wait(arrival, error))
+        task_flush(stream->task);
+        if (!fence_wait(stream->task, arrival, error))
             return false;
         if (arriving.size)
             out = mempcpy(out, arriving.data, arriving.size);
@@ -263,24 +314,26 @@ bool stream_fill(Stream *stream, CUdeviceptr to, size_t size, Str pattern, Error
     return device_check(result, "fill memory", error);
 }
 
-bool streams_idle(void) {
-    for (uint32_t i = 0, count = board_lane_count(device.board); i < count; i++)
-        if (lane_is_busy(&device.board->lanes[i]))
+bool streams_idle(const Runtime *runtime) {
+    for (uint32_t i = 0, count = board_lane_count(runtime->device.board); i < count; i++)
+        if (lane_is_busy(&runtime->device.board->lanes[i]))
             return false;
     return true;
 }
 
-void streams_check(void) {
+void streams_check(Runtime *runtime) {
+    const Stream *streams = runtime->streams.all;
     Error error;
-    bool dumping = device_is_dumping();
-    for (uint32_t i = 0, count = board_lane_count(device.board); i < count; i++)
+    bool dumping = device_is_dumping(&runtime->device);
+    for (uint32_t i = 0, count = board_lane_count(runtime->device.board); i < count; i++)
         if ((dumping || lane_is_busy(streams[i].lane)) &&
-            !device_check_query(streams[i].handle, &error))
+            !stream_check(runtime, &streams[i], &error))
             return;
 }
 
-void streams_flush_output(void) {
-    for (uint32_t i = 0, count = board_lane_count(device.board); i < count; i++)
+void streams_flush_output(Runtime *runtime) {
+    const Stream *streams = runtime->streams.all;
+    for (uint32_t i = 0, count = board_lane_count(runtime->device.board); i < count; i++)
         if (lane_is_busy(streams[i].lane))
             cu.cuStreamSynchronize(streams[i].handle);
 }

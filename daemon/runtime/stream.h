@@ -3,15 +3,20 @@
  *
  * Work is queued in batches. stream_begin opens one on the board, and a marker that the device
  * writes after its last piece closes it, so anyone can see without the driver whether a stream is
- * busy and whether it advances. A thread has at most one batch open, and every call here or in the
- * gate that may block closes it first. A stream serves one thread at a time; streams are pooled and
+ * busy and whether it advances. A task has at most one batch open, and every call here or in the
+ * gate that may block closes it first. A stream serves one task at a time; streams are pooled and
  * never destroyed, so a Fence stays valid for good.
  */
 #pragma once
 
-#include "daemon/runtime/device.h"
+#include <pthread.h>
 
-typedef struct Stream Stream;
+#include "daemon/runtime/task.h"
+
+typedef struct {
+    pthread_mutex_t lock;
+    Stream *all; /* one for each lane of the board */
+} Streams;
 
 /* A point in a stream's work. {0} has always passed. */
 typedef struct {
@@ -19,10 +24,15 @@ typedef struct {
     uint32_t batch;
 } Fence;
 
-bool stream_acquire(uint64_t client, int priority, Stream **stream, Error *error);
+bool streams_open(Streams *streams, Error *error);
+
+bool stream_acquire(Task *task, int priority, Stream **stream, Error *error);
 /* The stream must be idle. Accepts NULL. */
 void stream_release(Stream *stream);
 CUstream stream_handle(const Stream *stream);
+/* The task that has acquired the stream, and the device that it runs on. */
+Task *stream_task(const Stream *stream);
+const Device *stream_device(const Stream *stream);
 
 /*
  * Call before each launch, copy or FFT that goes to stream_handle. It waits while the gate is held
@@ -34,14 +44,22 @@ bool stream_begin(Stream *stream, const char *kernel, Error *error);
 bool stream_begin_alone(Stream *stream, const char *kernel, uint32_t timeout_ms, Error *error);
 /* Names one more kernel in the open batch. */
 void stream_blame(Stream *stream, const char *kernel);
-/* Closes this thread's open batch, if there is one. */
-void stream_flush(void);
+/* Closes the task's open batch, if there is one. */
+void task_flush(Task *task);
+/* Waits while another task holds the gate. */
+bool task_await_gate(Task *task, Error *error);
+/*
+ * Long work calls this between its launches. It shows `done` of `total` on the board, and is false
+ * if the work must stop.
+ */
+bool task_step(Task *task, uint64_t done, uint64_t total, Error *error);
 
 /* The point after everything begun so far. Accepts NULL. */
 Fence stream_fence(Stream *stream);
 bool fence_passed(Fence fence);
-/* Both give up at the request's deadline (see wait.h) or when the context ends. */
-bool fence_wait(Fence fence, Error *error);
+/* A wait gives up at the task's deadline or when the context ends. */
+bool fence_wait(Task *task, Fence fence, Error *error);
+/* Accepts NULL. */
 bool stream_wait(Stream *stream, Error *error);
 
 /* Copies through pinned memory, in stream order. An upload returns once `data` may be reused. */
@@ -53,8 +71,8 @@ bool stream_download(Stream *stream, void *data, CUdeviceptr from, size_t size, 
 bool stream_copy(Stream *stream, CUdeviceptr to, CUdeviceptr from, size_t size, Error *error);
 bool stream_fill(Stream *stream, CUdeviceptr to, size_t size, Str pattern, Error *error);
 
-bool streams_idle(void);
+bool streams_idle(const Runtime *runtime);
 /* After a fault: makes the driver write out what the kernels printed. */
-void streams_flush_output(void);
+void streams_flush_output(Runtime *runtime);
 /* Asks the driver about every busy stream, so that a fault is seen even if nobody waits. */
-void streams_check(void);
+void streams_check(Runtime *runtime);

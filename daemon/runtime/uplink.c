@@ -1,12 +1,9 @@
 #include "daemon/runtime/uplink.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <sched.h>
 
-#include "daemon/common/list.h"
-#include "daemon/runtime/ending.h"
-#include "daemon/runtime/stream.h"
+#include "daemon/runtime/runtime.h"
 #include "daemon/runtime/wait.h"
 
 #define POLL_NS (300 * NS_PER_US)
@@ -20,38 +17,35 @@ typedef struct {
     pthread_cond_t wake;
 } Call;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static List calls = LIST_INIT(calls);
-static uint32_t last_number;
-
 void uplink_send(const Packet *packet, int fd) {
     while (channel_send(WORKER_CHANNEL_FD, packet, fd) == CHANNEL_AGAIN)
         poll(&(struct pollfd){WORKER_CHANNEL_FD, POLLOUT, 0}, 1, -1);
 }
 
-bool uplink_call(Packet *packet, int fd, int *answer_fd, Error *error) {
-    stream_flush();
+bool uplink_call(Task *task, Packet *packet, int fd, int *answer_fd, Error *error) {
+    Uplink *uplink = &task->runtime->uplink;
+    task_flush(task);
     Packet request = *packet;
     Call call = {.answer = packet, .fd = -1, .wake = PTHREAD_COND_INITIALIZER};
-    pthread_mutex_lock(&lock);
-    last_number = last_number % UINT32_MAX + 1;
-    request.call = call.number = last_number;
-    list_append(&calls, &call.link);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&uplink->lock);
+    uplink->last_number = uplink->last_number % UINT32_MAX + 1;
+    request.call = call.number = uplink->last_number;
+    list_append(&uplink->calls, &call.link);
+    pthread_mutex_unlock(&uplink->lock);
 
     uplink_send(&request, fd);
     /* Most answers come sooner than a sleeping thread wakes. */
     for (uint64_t start = now_ns(), now = start;
-         !call.answered && now - start < POLL_NS && poller_acquire(now); now = now_ns())
+         !call.answered && now - start < POLL_NS && poller_acquire(task, now); now = now_ns())
         sched_yield();
     if (!call.answered)
-        poller_release();
+        poller_release(task);
 
-    pthread_mutex_lock(&lock);
-    while (!call.answered && ending_check(error))
-        pthread_cond_wait(&call.wake, &lock);
+    pthread_mutex_lock(&uplink->lock);
+    while (!call.answered && ending_check(&task->runtime->ending, error))
+        pthread_cond_wait(&call.wake, &uplink->lock);
     list_remove(&call.link);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&uplink->lock);
     pthread_cond_destroy(&call.wake);
 
     if (answer_fd)
@@ -63,9 +57,9 @@ bool uplink_call(Packet *packet, int fd, int *answer_fd, Error *error) {
            fail(error, ERR_LIMIT, "the worker is out of file descriptors");
 }
 
-void uplink_deliver(const Packet *answer, int fd) {
-    pthread_mutex_lock(&lock);
-    list_for_each(Call, call, &calls, link) {
+void uplink_deliver(Uplink *uplink, const Packet *answer, int fd) {
+    pthread_mutex_lock(&uplink->lock);
+    list_for_each(Call, call, &uplink->calls, link) {
         if (call->number != answer->call)
             continue;
         *call->answer = *answer;
@@ -74,13 +68,13 @@ void uplink_deliver(const Packet *answer, int fd) {
         pthread_cond_signal(&call->wake);
         break;
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&uplink->lock);
     fd_close(&fd);
 }
 
-void uplink_abandon(void) {
-    pthread_mutex_lock(&lock);
-    list_for_each(Call, call, &calls, link)
+void uplink_abandon(Uplink *uplink) {
+    pthread_mutex_lock(&uplink->lock);
+    list_for_each(Call, call, &uplink->calls, link)
         pthread_cond_signal(&call->wake);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&uplink->lock);
 }

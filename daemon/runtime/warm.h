@@ -11,17 +11,25 @@
 
 enum { WARM_KEY_MAX = 192 };
 
+typedef struct {
+    pthread_mutex_t lock;
+    List objects;       /* the most recently used first */
+    uint64_t bytes_max; /* of those that are unused */
+} WarmSet;
+
 typedef struct Warm Warm;
 
 typedef struct {
     void (*destroy)(Warm *warm); /* frees the enclosing object; the charge is refunded for it */
 } WarmKind;
 
-/* Embed it in the object. Before warm_add, set `charge` to the device memory that the object holds.
+/* Embed it in the object. Before warm_insert, set `charge` to the device memory that the object
+ * holds.
  */
 struct Warm {
     Charge charge;
     /* The rest is warm.c's. */
+    WarmSet *set;
     const WarmKind *kind;
     uint8_t key[WARM_KEY_MAX];
     size_t key_size;
@@ -37,10 +45,10 @@ struct Warm {
  */
 Warm *warm_take(const WarmKind *kind, const void *key, size_t key_size, Stream *stream);
 /* Enters a new object, with the caller as its user. With no key it is never handed out again. */
-void warm_add(Warm *warm, const WarmKind *kind, const void *key, size_t key_size, bool shared);
+void warm_insert(Warm *warm, const WarmKind *kind, const void *key, size_t key_size, bool shared,
+                 Stream *stream);
 /* Ends a use, whose work was queued on `stream` (NULL if none is left). Accepts a NULL object. */
 void warm_put(Warm *warm, Stream *stream);
 
-void warm_set_bound(uint64_t bytes);
 /* Destroys everything unused if `all`, else what is over the bounds. `urgent` holds the gate. */
-void warm_collect(bool all, bool urgent);
+void warm_collect(Task *task, bool all, bool urgent);

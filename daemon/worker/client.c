@@ -1,21 +1,4 @@
-/* A client's thread, from hello to its last release. */
 #include "daemon/worker/client.h"
-
-#include <pthread.h>
-#include <sched.h>
-#include <sys/socket.h>
-
-#include "daemon/runtime/ending.h"
-#include "daemon/runtime/uplink.h"
-#include "daemon/runtime/wait.h"
-#include "daemon/worker/roster.h"
-#include "daemon/worker/worker.h"
-
-#define POLL_NS (100 * NS_PER_US)
-/* After a short gap another is likely: a real-time loop, or the chunks of a large transfer. */
-#define PACED_POLL_NS (2 * NS_PER_MS)
-#define THREAD_STACK_SIZE (4 * MIB)
-enum { REAP_INTERVAL_MS = 50 };
 
 const int *client_socket(const Client *client) {
     return &client->link.socket;
@@ -26,172 +9,14 @@ bool client_is_isolated(const Client *client) {
 }
 
 bool client_set_timeout(Client *client, bool given, uint32_t timeout_ms, Error *error) {
-    (void)client;
     if (!given)
         return true;
-    uint32_t most = atomic_load(&device.board->max_timeout_ms);
+    uint32_t most = atomic_load(&task_device(&client->task)->board->max_timeout_ms);
     if (timeout_ms == 0)
         return fail(error, ERR_BAD_ARGUMENT, "timeout_ms: expected at least 1, got 0");
     if (timeout_ms > most || timeout_ms == BATCH_NO_DEADLINE)
         return fail(error, ERR_LIMIT, "timeout_ms: %u is above the operator's maximum of %u",
                     timeout_ms, most);
-    wait_set_timeout(timeout_ms);
+    task_set_timeout(&client->task, timeout_ms);
     return true;
-}
-
-static void client_announce_polling(Client *client, bool polling) {
-    RingMemory *ring = client->link.memory;
-    if (ring && atomic_load_explicit(&ring->polling, memory_order_relaxed) != polling)
-        atomic_store(&ring->polling, polling);
-}
-
-/* Polls for the next message for a moment, if this thread may, and then sleeps. */
-static LinkStatus client_receive(Client *client, Str *frame, Error *error) {
-    uint64_t patience = client->paced ? PACED_POLL_NS : POLL_NS;
-    uint64_t since = 0;
-    uint64_t now = 0;
-    LinkStatus status;
-    while ((status = link_receive(&client->link, frame, error)) == LINK_EMPTY) {
-        client_flush(client);
-        stream_flush();
-        now = now_ns();
-        since = since ? since : now;
-        bool permitted = now - since < patience && poller_acquire(now);
-        client_announce_polling(client, permitted);
-        if (permitted) {
-            /* A socket's wake-ups tend to put both ends on one core. */
-            if (client->link.memory)
-                poller_pause();
-            else
-                sched_yield();
-            continue;
-        }
-        poller_release();
-        objects_reap(client);
-        stream_flush();
-        link_sleep(&client->link, list_is_empty(&client->objects.freed) ? -1 : REAP_INTERVAL_MS);
-        now = now_ns();
-    }
-    if (since)
-        client->paced = now - since < PACED_POLL_NS;
-    return status;
-}
-
-static void client_loop(Client *client) {
-    Error error = {0};
-    Str frame;
-    LinkStatus status;
-    while ((status = client_receive(client, &frame, &error)) == LINK_OK)
-        if (!client_serve(client, frame))
-            return;
-    if (status == LINK_REFUSED)
-        client_refuse(client, 0, &error);
-}
-
-static void client_tell(const Client *client, PacketType type) {
-    uplink_send(&(Packet){.type = type, .client = client->id}, -1);
-}
-
-static void client_free(Client *client, bool keep) {
-    batcher_free(client->batcher);
-    client->batcher = NULL;
-    objects_release(client, keep);
-    Error ignored;
-    stream_wait(client->stream, &ignored);
-    stream_wait(client->side_stream, &ignored);
-    pool_destroy(&client->pool);
-    stream_release(client->stream);
-    stream_release(client->side_stream);
-    roster_remove(client);
-    listener_remove(&client->listener);
-    state_close(&client->state);
-    link_close(&client->link);
-    document_free(&client->document);
-    pack_free(&client->reply);
-    error_clear(&client->deferred);
-    free(client->parameters);
-    free(client);
-}
-
-/* What was queued still runs, and its deadline still holds. */
-static void client_leave(Client *client) {
-    client_flush(client);
-    stream_flush();
-    poller_release();
-    link_flush(&client->link);
-    shutdown(client->link.socket, SHUT_RDWR);
-    client_tell(client, PACKET_LEAVING);
-    Error error = {0};
-    if (!client_wait(client, NULL, &error) || !stream_wait(client->side_stream, &error))
-        ending_park();
-    pack_reset(&client->reply);
-    client_pack_output(client, &client->reply);
-    Packet left = {.type = PACKET_LEFT, .client = client->id};
-    client_free(client, false);
-    poller_release();
-    uplink_send(&left, -1);
-}
-
-static void client_turn_away(uint64_t id, const Error *error) {
-    Packet refusal = {.type = PACKET_REFUSE, .client = id};
-    packet_set_error(&refusal, error);
-    uplink_send(&refusal, -1);
-}
-
-static void *client_main(void *argument) {
-    Client *client = argument;
-    device_attach_thread();
-    worker_await_handover();
-    Error error = {0};
-    bool greeted = client_greet(client, &error);
-    atomic_store(&client->busy, false);
-    if (greeted) {
-        client_loop(client);
-        client_leave(client);
-        return NULL;
-    }
-    /* If the worker is ending, the supervisor finds the client another. */
-    if (ending_cause())
-        ending_park();
-    uint64_t id = client->id;
-    client_free(client, true);
-    client_turn_away(id, &error);
-    return NULL;
-}
-
-static bool client_spawn(Client *client, Error *error) {
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-    int result = pthread_create(&thread, &attributes, client_main, client);
-    pthread_attr_destroy(&attributes);
-    return !result || fail(error, ERR_LIMIT, "cannot start a thread: %s", strerror(result));
-}
-
-void client_start(const Packet *adoption, int socket) {
-    Error error = {0};
-    Client *client = socket >= 0 ? malloc(sizeof *client) : NULL;
-    if (!client) {
-        error_set(&error, ERR_LIMIT, "the worker is out of file descriptors or memory");
-        fd_close(&socket);
-        client_turn_away(adoption->client, &error);
-        return;
-    }
-    *client = (Client){.id = adoption->client,
-                       .adoption = adoption->adoption,
-                       .state.fd = -1,
-                       .busy = true,
-                       .request_fd = -1,
-                       .reply_fd = -1};
-    link_open(&client->link, socket);
-    objects_init(&client->objects);
-    heap_init(&client->heap, client->id);
-    listener_add(&client->listener);
-    roster_add(client);
-    if (!client_spawn(client, &error)) {
-        client_free(client, true);
-        client_turn_away(adoption->client, &error);
-    }
 }

@@ -1,7 +1,8 @@
 /*
- * kiln-worker: one context on one device. The main thread receives from the supervisor, notices
- * faults and ends the process, and never waits for the device. The caretaker releases what is no
- * longer needed, which may take a while. Each client has a thread of its own.
+ * kiln-worker: one context on one worker->runtime.device. The main thread receives from the
+ * supervisor, notices faults and ends the process, and never waits for the worker->runtime.device.
+ * The caretaker releases what is no longer needed, which may take a while. Each client has a thread
+ * of its own.
  */
 #include <poll.h>
 #include <pthread.h>
@@ -10,102 +11,118 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
-#include "daemon/runtime/ending.h"
-#include "daemon/runtime/uplink.h"
+#include "daemon/runtime/reclaim.h"
+#include "daemon/runtime/transition.h"
 #include "daemon/runtime/wait.h"
-#include "daemon/worker/roster.h"
-#include "daemon/worker/worker.h"
+#include "daemon/worker/process/setup.h"
+#include "daemon/worker/session/roster.h"
+#include "daemon/worker/session/thread.h"
+#include "daemon/worker/warmup.h"
 
 enum { CHECK_INTERVAL_MS = 50, TIDY_INTERVAL_MS = 100, DOZING_INTERVAL_MS = 1000 };
 #define ANSWER_GRACE_NS (100 * NS_PER_MS)
 #define DRAIN_QUIET_NS (200 * NS_PER_MS)
 #define DUMP_DELAY_NS (2 * NS_PER_S) /* from the end of a kernel to the start of its core dump */
 
-static sem_t trim_wanted;
+typedef struct {
+    Worker worker;
+    sem_t trim_wanted;
+    bool draining;
+    uint64_t last_served, quiet_since; /* while draining */
+} Process;
 
-static int interval_ms(int when_busy) {
-    return atomic_load(&device.board->dozing) ? DOZING_INTERVAL_MS : when_busy;
+static int interval_ms(const Worker *worker, int when_busy) {
+    return atomic_load(&worker->runtime.device.board->dozing) ? DOZING_INTERVAL_MS : when_busy;
 }
 
-static void *caretaker_main(void *unused) {
-    device_attach_thread();
-    worker_warm();
+static void *caretaker_main(void *argument) {
+    Process *process = argument;
+    Worker *worker = &process->worker;
+    Task task = {.runtime = &worker->runtime};
+    transition_task = &task;
+    device_attach_thread(&worker->runtime.device);
+    warmup_run(worker, &task);
     uplink_send(&(Packet){.type = PACKET_READY}, -1);
-    while (!ending_cause()) {
-        poller_release();
-        uint64_t due = now_ns() + (uint64_t)interval_ms(TIDY_INTERVAL_MS) * NS_PER_MS;
+    while (!ending_cause(&worker->runtime.ending)) {
+        poller_release(&task);
+        uint64_t due = now_ns() + (uint64_t)interval_ms(worker, TIDY_INTERVAL_MS) * NS_PER_MS;
         struct timespec until = {(time_t)(due / NS_PER_S), (long)(due % NS_PER_S)};
-        if (sem_clockwait(&trim_wanted, CLOCK_MONOTONIC, &until) == 0) {
-            memory_trim(false);
+        if (sem_clockwait(&process->trim_wanted, CLOCK_MONOTONIC, &until) == 0) {
+            reclaim_unused(&task, false);
             uplink_send(&(Packet){.type = PACKET_TRIMMED}, -1);
         } else {
-            memory_tidy();
+            reclaim_expired(&task);
             /* Text that follows a fault must wait until the suspects are known. */
-            if (output_is_awaited())
-                output_collect();
+            if (output_is_awaited(&worker->output))
+                output_collect(&worker->output);
         }
     }
-    return unused;
+    ending_park();
 }
 
-static _Noreturn void worker_end(void) {
-    uplink_send(&(Packet){.type = PACKET_ENDING, .end = *ending_cause()}, -1);
-    uplink_abandon();
-    for (uint64_t start = now_ns(); roster_is_busy() && now_ns() - start < ANSWER_GRACE_NS;)
+static _Noreturn void worker_end(Worker *worker) {
+    uplink_send(&(Packet){.type = PACKET_ENDING, .end = *ending_cause(&worker->runtime.ending)},
+                -1);
+    uplink_abandon(&worker->runtime.uplink);
+    for (uint64_t start = now_ns();
+         roster_is_busy(&worker->roster) && now_ns() - start < ANSWER_GRACE_NS;)
         usleep(100);
-    roster_close();
+    roster_close(worker);
     _exit(EXIT_FAILURE);
 }
 
 /* A drain is over once nothing runs and no request has come for a moment. */
-static bool worker_is_drained(void) {
-    static uint64_t last_served, quiet_since;
+static bool worker_is_drained(Process *process) {
+    Worker *worker = &process->worker;
     uint64_t served = 1;
     for (size_t method = 0; method < METHOD_COUNT; method++)
-        served += atomic_load(&device.board->tally.methods[method].nanoseconds);
-    if (served != last_served || roster_is_busy() || !streams_idle() || device_is_dumping())
-        quiet_since = now_ns();
-    last_served = served;
-    if (device.dump_file)
-        return now_ns() - quiet_since > DUMP_DELAY_NS;
-    return roster_is_empty() || now_ns() - quiet_since > DRAIN_QUIET_NS;
+        served += atomic_load(&worker->runtime.device.board->tally.methods[method].nanoseconds);
+    if (served != process->last_served || roster_is_busy(&worker->roster) ||
+        !streams_idle(&worker->runtime) || device_is_dumping(&worker->runtime.device))
+        process->quiet_since = now_ns();
+    process->last_served = served;
+    if (worker->runtime.device.dump_file)
+        return now_ns() - process->quiet_since > DUMP_DELAY_NS;
+    return roster_is_empty(&worker->roster) || now_ns() - process->quiet_since > DRAIN_QUIET_NS;
 }
 
-static void packets_receive(bool *draining) {
+static void packets_receive(Process *process) {
+    Worker *worker = &process->worker;
     Packet packet;
     int fd = -1;
     ChannelStatus status;
     while ((status = channel_receive(WORKER_CHANNEL_FD, &packet, &fd)) == CHANNEL_OK) {
         if (packet.type == PACKET_ANSWER)
-            uplink_deliver(&packet, fd);
+            uplink_deliver(&worker->runtime.uplink, &packet, fd);
         else if (packet.type == PACKET_ADOPT)
-            client_start(&packet, fd);
+            client_start(worker, &packet, fd);
         else if (packet.type == PACKET_EXPIRE)
-            ending_begin(&packet.end);
+            ending_begin(&worker->runtime.ending, &packet.end);
         else if (packet.type == PACKET_TRIM)
-            sem_post(&trim_wanted);
+            sem_post(&process->trim_wanted);
         else if (packet.type == PACKET_DRAIN)
-            *draining = true;
+            process->draining = true;
     }
     if (status == CHANNEL_CLOSED)
         _exit(EXIT_FAILURE);
 }
 
-static _Noreturn void worker_serve(int ending_fd) {
-    struct pollfd watched[] = {{WORKER_CHANNEL_FD, POLLIN, 0}, {ending_fd, POLLIN, 0}};
-    bool draining = false;
-    for (uint64_t next_check = 0; !ending_cause();) {
+static _Noreturn void worker_serve(Process *process) {
+    Worker *worker = &process->worker;
+    struct pollfd watched[] = {{WORKER_CHANNEL_FD, POLLIN, 0},
+                               {worker->runtime.ending.wake_fd, POLLIN, 0}};
+    for (uint64_t next_check = 0; !ending_cause(&worker->runtime.ending);) {
         poll(watched, COUNT_OF(watched),
-             draining ? CHECK_INTERVAL_MS : interval_ms(CHECK_INTERVAL_MS));
-        packets_receive(&draining);
+             process->draining ? CHECK_INTERVAL_MS : interval_ms(worker, CHECK_INTERVAL_MS));
+        packets_receive(process);
         if (now_ns() >= next_check) {
-            streams_check();
+            streams_check(&worker->runtime);
             next_check = now_ns() + CHECK_INTERVAL_MS * NS_PER_MS / 2;
         }
-        if (draining && worker_is_drained())
+        if (process->draining && worker_is_drained(process))
             _exit(EXIT_SUCCESS);
     }
-    worker_end();
+    worker_end(worker);
 }
 
 int main(int argc, char **argv) {
@@ -117,23 +134,23 @@ int main(int argc, char **argv) {
     (void)signal(SIGPIPE, SIG_IGN);
     /* A service manager signals every process of the unit; the supervisor orders the drain. */
     (void)signal(SIGTERM, SIG_IGN);
-    sem_init(&trim_wanted, 0, 0);
+    Process process = {0};
+    sem_init(&process.trim_wanted, 0, 0);
 
     Error error = {0};
     int device_count = 0;
-    int ending_fd = ending_open();
-    bool opened = ending_fd >= 0 ? worker_open(&device_count, &error)
-                                 : fail_errno(&error, "create an eventfd");
+    bool opened = worker_open(&process.worker, &device_count, &error);
+    device = process.worker.runtime.device;
     Packet report = {.type = PACKET_OPENED, .size = (uint64_t)device_count};
     if (opened)
-        worker_describe(&report.info);
+        worker_describe(&process.worker, &report.info);
     else
         packet_set_error(&report, &error);
     uplink_send(&report, -1);
 
     pthread_t caretaker;
-    if (!opened || pthread_create(&caretaker, NULL, caretaker_main, NULL) != 0)
+    if (!opened || pthread_create(&caretaker, NULL, caretaker_main, &process) != 0)
         _exit(EXIT_FAILURE);
     pthread_detach(caretaker);
-    worker_serve(ending_fd);
+    worker_serve(&process);
 }

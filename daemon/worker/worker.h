@@ -1,14 +1,24 @@
-/* The worker as a whole. */
+/* The worker process's root object. Its locks' order is in daemon/runtime/runtime.h. */
 #pragma once
 
-#include "daemon/common/channel.h"
+#include "daemon/runtime/runtime.h"
+#include "daemon/worker/process/output.h"
+#include "proto/message.h"
 
-/* Reads the setup, confines the process and opens the device. Starts no thread before that. */
-bool worker_open(int *device_count, Error *error);
-/* Warms what the operator listed. It calls the supervisor, so the main thread must be receiving. */
-void worker_warm(void);
-/* Waits until the worker holds no memory that was made for the operator. */
-void worker_await_handover(void);
+/* The worker's clients; see session/roster.h. */
+typedef struct {
+    pthread_mutex_t lock;
+    List clients;
+    bool output_gathered; /* for the last time, as the worker ends */
+} Roster;
 
-const WorkerSetup *worker_setup(void);
-void worker_describe(DeviceInfo *info);
+typedef struct Worker {
+    Runtime runtime;
+    Document setup_document;
+    WorkerSetup setup; /* what the supervisor asked for; it points into the document */
+    char *coredump_dir, *jit_cache;
+    Output output;
+    Roster roster;
+    pthread_mutex_t warmup_lock;
+    atomic_bool handed_over; /* the worker holds no memory that was made for the operator */
+} Worker;

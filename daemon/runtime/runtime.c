@@ -1,0 +1,13 @@
+#include "daemon/runtime/runtime.h"
+
+bool runtime_init(Runtime *runtime, Board *board, Error *error) {
+    *runtime = (Runtime){
+        .device.board = board,
+        .uplink = {PTHREAD_MUTEX_INITIALIZER, LIST_INIT(runtime->uplink.calls)},
+        .slabs = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+                  LIST_INIT(runtime->slabs.used), LIST_INIT(runtime->slabs.unused)},
+        .warm = {PTHREAD_MUTEX_INITIALIZER, LIST_INIT(runtime->warm.objects)},
+        .stacks = {LIST_INIT(runtime->stacks.needs)},
+    };
+    return ending_open(&runtime->ending, error) && streams_open(&runtime->streams, error);
+}

@@ -1,0 +1,40 @@
+/*
+ * The runtime: one context on one device, with all that its tasks share.
+ *
+ * The worker's locks are taken in this order, and a thread never takes an earlier one while it
+ * holds a later one:
+ *
+ *     Worker.warmup_lock   while the operator's scratch memory exists
+ *     the gate             across a driver call that needs an idle context
+ *     Slabs.mapping        across mapping or unmapping a slab that the supervisor already has
+ *     Roster.lock          the worker's clients
+ *     Output.lock, Slabs.lock, WarmSet.lock, Streams.lock, Uplink.lock
+ *
+ * Those of the last line each guard a list. They are held briefly, and never two at a time.
+ */
+#pragma once
+
+#include "daemon/runtime/ending.h"
+#include "daemon/runtime/gate.h"
+#include "daemon/runtime/slab.h"
+#include "daemon/runtime/stack.h"
+#include "daemon/runtime/uplink.h"
+#include "daemon/runtime/warm.h"
+
+struct Runtime {
+    Device device; /* constant once it is open */
+    Ending ending;
+    Uplink uplink;
+    Gate gate;
+    Streams streams;
+    Slabs slabs;
+    WarmSet warm;
+    Stacks stacks;
+    _Atomic uint64_t managed_bytes; /* promised; the driver counts only what has been touched */
+    atomic_bool permit_wanted;      /* a thread waits for its turn to poll */
+    _Atomic uint64_t spare_handles; /* charged and not in use */
+    uint64_t last_spare_handles;    /* their number at the last tidying */
+};
+
+/* Prepares everything but the device. The runtime lasts as long as the process. */
+bool runtime_init(Runtime *runtime, Board *board, Error *error);

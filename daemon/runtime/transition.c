@@ -1,0 +1,4 @@
+#include "daemon/runtime/transition.h"
+
+Device device;
+_Thread_local Task *transition_task;

@@ -1,0 +1,15 @@
+# Adds the attribute handlers to kiln-worker. The device's table comes from the toolkit's cuda.h.
+set(cuda_h ${KILN_CUDA_INCLUDE}/cuda.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cuda_h})
+file(STRINGS ${cuda_h} enumerators REGEX "^ *,? *CU_DEVICE_ATTRIBUTE_[A-Z0-9_]+ *=")
+set(rows "")
+foreach(line IN LISTS enumerators)
+  if(line MATCHES "(CU_DEVICE_ATTRIBUTE_([A-Z0-9_]+)) *=")
+    string(TOLOWER ${CMAKE_MATCH_2} name)
+    string(APPEND rows "{\"${name}\", ${CMAKE_MATCH_1}, VALUE_INT, ACCESS_READ},\n")
+  endif()
+endforeach()
+file(CONFIGURE OUTPUT device_attributes.inc CONTENT "${rows}")
+
+target_sources(kiln-worker PRIVATE handlers/attribute_tables.c handlers/attributes.c)
+target_include_directories(kiln-worker PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,101 @@
+#include "daemon/worker/objects/buffer.h"
+
+#include <inttypes.h>
+
+const char *const buffer_kinds[] = {"device", "host", "pool", "managed"};
+
+bool client_buffer(Client *client, uint64_t handle, Buffer **buffer, Error *error) {
+    Object *object = NULL;
+    if (!object_find(client, handle, &buffer_class, &object, error))
+        return false;
+    task_hold_buffer(&client->task);
+    *buffer = &object->buffer;
+    return !object->entry.lost ||
+           fail(error, ERR_BAD_HANDLE,
+                "%s buffer %" PRIu64 " was lost when its context ended; it can only be freed",
+                buffer_kinds[object->buffer.kind], handle);
+}
+
+bool client_span(Client *client, uint64_t handle, uint64_t offset, bool has_size, uint64_t size,
+                 Extent *span, Error *error) {
+    Buffer *buffer = NULL;
+    if (!client_buffer(client, handle, &buffer, error))
+        return false;
+    if (offset > buffer->size)
+        return fail(error, ERR_BAD_ARGUMENT,
+                    "offset %" PRIu64 " is past the end of the buffer, which holds %" PRIu64
+                    " bytes",
+                    offset, buffer->size);
+    if (has_size && size > buffer->size - offset)
+        return fail(error, ERR_BAD_ARGUMENT,
+                    "%" PRIu64 " bytes at offset %" PRIu64
+                    " do not fit in the buffer, which holds %" PRIu64 " bytes",
+                    size, offset, buffer->size);
+    *span = (Extent){buffer->address + offset, has_size ? size : buffer->size - offset};
+    return true;
+}
+
+bool client_range(Client *client, uint64_t handle, uint64_t offset, uint64_t size,
+                  CUdeviceptr *address, Error *error) {
+    Extent span;
+    if (!client_span(client, handle, offset, true, size, &span, error))
+        return false;
+    *address = span.start;
+    return true;
+}
+
+bool client_place(Client *client, Value place, uint64_t size, CUdeviceptr *address, Error *error) {
+    Place decoded;
+    return place_decode(place, &decoded, error) &&
+           client_range(client, decoded.buffer, decoded.offset, size, address, error);
+}
+
+void buffer_record(Object *object) {
+    const Buffer *buffer = &object->buffer;
+    object->entry.kind = (uint8_t)buffer->kind;
+    object->entry.exportable = buffer->exportable;
+    object->entry.shared = buffer->slab && buffer->slab->shared;
+    object->entry.slab = buffer->slab ? buffer->slab->id : 0;
+    object->entry.address = buffer->address;
+    object->entry.size = buffer->size;
+}
+
+static bool buffer_restore(Client *client, Object *object, Error *error) {
+    const Entry *entry = &object->entry;
+    Buffer *buffer = &object->buffer;
+    if (entry->kind >= COUNT_OF(buffer_kinds) || !entry->size)
+        return fail(error, ERR_INTERNAL, "the session's record of a buffer is damaged");
+    *buffer = (Buffer){.kind = entry->kind, .size = entry->size, .exportable = entry->exportable};
+    if (buffer->kind == BUFFER_POOL || buffer->kind == BUFFER_MANAGED)
+        return true;
+    Slab *slab = NULL;
+    if (!(entry->shared ? slab_open(&client->task, entry->slab, true, &slab, error)
+                        : heap_restore(&client->heap, entry->slab,
+                                       (Extent){entry->address, entry->size}, &slab, error)))
+        return false;
+    buffer->slab = slab;
+    buffer->address = entry->address;
+    return !entry->shared || (entry->address == slab->address && entry->size <= slab->size) ||
+           fail(error, ERR_INTERNAL, "the session's record of a buffer does not match its memory");
+}
+
+static void buffer_release(Client *client, Object *object, Stream *last) {
+    const Buffer *buffer = &object->buffer;
+    if (buffer->slab && buffer->slab->shared)
+        slab_release(&client->task, buffer->slab, last);
+    else if (buffer->slab)
+        heap_free(&client->heap, buffer->slab, (Extent){buffer->address, buffer->size}, last);
+    else if (buffer->kind == BUFFER_POOL && buffer->address)
+        pool_free(client, buffer, last);
+    else if (buffer->managed)
+        warm_put(buffer->managed, last);
+}
+
+void client_note_output(Client *client, uint64_t handle) {
+    Object *object = NULL;
+    Error ignored;
+    client->task.lasting |=
+        !object_find(client, handle, &buffer_class, &object, &ignored) || object->entry.shared;
+}
+
+const ObjectClass buffer_class = {OBJECT_BUFFER, "a buffer", false, buffer_restore, buffer_release};

@@ -1,0 +1,25 @@
+/* Buffer handles: finding a range in one, restoring and releasing it. */
+#pragma once
+
+#include "daemon/worker/client.h"
+
+extern const ObjectClass buffer_class;
+extern const char *const buffer_kinds[BUFFER_MANAGED + 1];
+
+bool client_buffer(Client *client, uint64_t handle, Buffer **buffer, Error *error);
+/* The address and size of `size` bytes at `offset`, or without `has_size` of all from there on. */
+bool client_span(Client *client, uint64_t handle, uint64_t offset, bool has_size, uint64_t size,
+                 Extent *span, Error *error);
+/* The address of `size` bytes at `offset`, which must lie within the buffer. */
+bool client_range(Client *client, uint64_t handle, uint64_t offset, uint64_t size,
+                  CUdeviceptr *address, Error *error);
+/* The same for a `{buffer, offset?}` map. */
+bool client_place(Client *client, Value place, uint64_t size, CUdeviceptr *address, Error *error);
+/*
+ * Notes that the request writes a buffer, or with a handle of 0 that it may write any. If others
+ * can read that buffer, the work goes on even when the client has left.
+ */
+void client_note_output(Client *client, uint64_t handle);
+
+/* Copies a buffer into its entry, before object_publish or object_save. */
+void buffer_record(Object *object);

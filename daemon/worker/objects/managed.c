@@ -1,0 +1,57 @@
+#include "daemon/worker/objects/managed.h"
+
+#include <inttypes.h>
+
+/* cuMemFree is a quiet call, so the memory is a warm object that is never handed out again. */
+typedef struct {
+    Warm warm;
+    Runtime *runtime;
+    CUdeviceptr address;
+    uint64_t size;
+} Managed;
+
+static void managed_destroy(Warm *warm) {
+    Managed *managed = CONTAINER_OF(warm, Managed, warm);
+    if (managed->address)
+        cu.cuMemFree(managed->address);
+    atomic_fetch_sub(&managed->runtime->managed_bytes, managed->size);
+    free(managed);
+}
+
+static const WarmKind managed_kind = {managed_destroy};
+
+static bool managed_fill(Task *task, Managed *managed, Error *error) {
+    size_t available = 0;
+    size_t total = 0;
+    if (!device_check(cu.cuMemGetInfo(&available, &total), "read the free memory", error))
+        return false;
+    if (managed->size > available || atomic_load(&managed->runtime->managed_bytes) > total)
+        return fail(error, ERR_OUT_OF_MEMORY,
+                    "%" PRIu64 " bytes of managed memory are more than the %zu that are free",
+                    managed->size, available);
+    return charge_resize(task, &managed->warm.charge, RESOURCE_MANAGED_MEMORY, managed->size,
+                         error) &&
+           device_check(
+               cu.cuMemAllocManaged(&managed->address, managed->size, CU_MEM_ATTACH_GLOBAL),
+               "allocate managed memory", error);
+}
+
+bool managed_alloc(Stream *stream, Buffer *buffer, Error *error) {
+    if (!device_require(cu.cuMemAllocManaged, "managed memory", error))
+        return false;
+    Managed *managed = calloc(1, sizeof *managed);
+    if (!managed)
+        return fail_memory(error);
+    managed->runtime = stream_task(stream)->runtime;
+    managed->size = buffer->size;
+    atomic_fetch_add(&managed->runtime->managed_bytes, managed->size);
+    if (!managed_fill(stream_task(stream), managed, error)) {
+        charge_refund(&managed->warm.charge);
+        managed_destroy(&managed->warm);
+        return false;
+    }
+    warm_insert(&managed->warm, &managed_kind, NULL, 0, false, stream);
+    buffer->managed = &managed->warm;
+    buffer->address = managed->address;
+    return true;
+}
