@@ -12,14 +12,3 @@ target_link_libraries(kiln-cpu PRIVATE
   kiln_common kiln_cuda_headers PkgConfig::FFTW ${KILN_BOOST_CONTEXT} Threads::Threads m)
 target_link_options(kiln-cpu PRIVATE
   LINKER:--as-needed LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-
-# A part of kiln-compiler, with the prelude embedded.
-set(host ${PROJECT_SOURCE_DIR}/daemon/compiler/host)
-set(prelude abi.h language.hpp threads.hpp math.hpp intrinsics.hpp)
-list(TRANSFORM prelude PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/prelude/)
-add_library(kiln_host_build STATIC
-  ${host}_build.c ${host}_ptx.c ${host}_source.c ${host}_symbols.c)
-set_source_files_properties(${host}_source.c PROPERTIES
-  COMPILE_DEFINITIONS KILN_PRELUDE_DIR="${CMAKE_CURRENT_SOURCE_DIR}/prelude"
-  OBJECT_DEPENDS "${prelude}")
-target_link_libraries(kiln_host_build PUBLIC kiln_proto)
