@@ -1,8 +1,8 @@
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 add_library(kiln_correlate STATIC
-  callback.c chirp.c correlate.c engine.c fused.c library.c mixed.c overlap.c peaks.c plan.c program.c
-  sources.c sums.c transform.c)
+  callback.c correlate.c overlap.c peaks.c plan.c program.c sources.c sums.c transform.c)
+add_subdirectory(engines)
 target_link_libraries(kiln_correlate PUBLIC kiln_runtime PRIVATE PkgConfig::CRYPTO m)
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*)

@@ -10,7 +10,7 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 
-#include "daemon/correlate/kernels/job.h"
+#include "daemon/correlate/kernels/params.h"
 #include "daemon/correlate/sizes.h"
 #include "daemon/correlate/sources.h"
 

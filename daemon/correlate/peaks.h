@@ -1,7 +1,7 @@
 /* Gathers the loudest records of a request in bounded memory. */
 #pragma once
 
-#include "daemon/correlate/kernels/job.h"
+#include "daemon/correlate/kernels/params.h"
 #include "proto/error.h"
 
 /* Start it as {.limit}. */

@@ -5,7 +5,7 @@
 #define SOURCE(name, parts)                                                                  \
     __asm__(".pushsection .rodata\n.global " #name "\n.hidden " #name "\n" #name ":\n" parts \
             ".byte 0\n.popsection")
-#define COMMON PART("job.h") PART("complex.cu") PART("pairs.cu") PART("sink.cu")
+#define COMMON PART("params.h") PART("complex.cu") PART("pairs.cu") PART("sink.cu")
 
 SOURCE(helpers_source, COMMON PART("helpers.cu"));
 SOURCE(one_pass_source, COMMON PART("transform.cu") PART("roles.cu") PART("one_pass.cu"));

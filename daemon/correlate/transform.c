@@ -5,7 +5,7 @@
  */
 #include "daemon/correlate/transform.h"
 
-#include "daemon/correlate/kernels/job.h"
+#include "daemon/correlate/kernels/params.h"
 #include "daemon/correlate/sizes.h"
 #include "daemon/runtime/scratch.h"
 
