@@ -1,7 +1,7 @@
 /* The permits that bound how many of a worker's threads poll. The clock is the test's own. */
 #include <pthread.h>
 
-#include "daemon/runtime/device.h"
+#include "daemon/runtime/runtime.h"
 #include "daemon/runtime/wait.h"
 #include "tests/support/test.h"
 
@@ -10,6 +10,8 @@ enum { THREADS = 8, ROUNDS = 60 };
 
 /* The threads ask one at a time and in order, so every run is the same. */
 static struct {
+    Runtime runtime;
+    Task tasks[THREADS];
     atomic_uint step;
     uint32_t first_budget, later_budget; /* the second holds from half-way */
     bool holds[THREADS];
@@ -18,9 +20,9 @@ static struct {
 } run;
 
 static void permit_ask(unsigned thread, unsigned round) {
-    atomic_store(&device.board->poller_budget,
+    atomic_store(&run.runtime.device.board->poller_budget,
                  round < ROUNDS / 2 ? run.first_budget : run.later_budget);
-    run.holds[thread] = poller_acquire((round + 1) * ROUND_NS);
+    run.holds[thread] = poller_acquire(&run.tasks[thread], (round + 1) * ROUND_NS);
     run.turns[thread] += run.holds[thread];
     unsigned holders = 0;
     for (unsigned i = 0; i < THREADS; i++)
@@ -36,7 +38,7 @@ static void *asker_main(void *argument) {
         if (round < ROUNDS)
             permit_ask(thread, round);
         else
-            poller_release();
+            poller_release(&run.tasks[thread]);
         atomic_fetch_add(&run.step, 1);
     }
     return NULL;
@@ -47,11 +49,12 @@ static void askers_run(uint32_t first_budget, uint32_t later_budget) {
     run.first_budget = first_budget;
     run.later_budget = later_budget;
     static Board board;
-    device.board = &board;
+    run.runtime.device.board = &board;
     pthread_t threads[THREADS];
     unsigned numbers[THREADS];
     for (unsigned i = 0; i < THREADS; i++) {
         numbers[i] = i;
+        run.tasks[i].runtime = &run.runtime;
         check_int(pthread_create(&threads[i], NULL, asker_main, &numbers[i]), ==, 0);
     }
     for (unsigned i = 0; i < THREADS; i++)
