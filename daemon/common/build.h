@@ -3,18 +3,20 @@
  *
  *     kiln-compiler --target sm_90 [--host] --memory BYTES --seconds N
  *
- * with a job on BUILD_JOB_FD and an empty memfd on BUILD_RESULT_FD, each one msgpack map from
- * offset 0. It exits with BUILD_OK and an artifact, or BUILD_FAILED and {code, message, log?}.
+ * with a request on BUILD_REQUEST_FD and an empty memfd on BUILD_RESULT_FD, each one msgpack map
+ * from offset 0. It exits with BUILD_OK and an artifact, or BUILD_FAILED and {code, message, log?}.
  * `--host` says that the device is the CPU. `kiln-compiler --version [--host]` prints one line that
- * changes whenever the same job could give another artifact. Artifacts are what the cache stores.
+ * changes whenever the same request could give another artifact. Artifacts are what the cache
+ * stores.
  */
 #pragma once
 
 #include "proto/fields.h"
 
-enum { BUILD_JOB_FD = 3, BUILD_RESULT_FD = 4 };
+enum { BUILD_REQUEST_FD = 3, BUILD_RESULT_FD = 4 };
 enum { BUILD_OK = 0, BUILD_FAILED = 10 };
-enum { BUILD_KEY_SIZE = 32, BUILD_JOB_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE_MAX = 192 << 20 };
+enum { BUILD_KEY_SIZE = 32, BUILD_REQUEST_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE_MAX = 192 << 20 };
+enum { BUILD_JOB_SIZE_MAX = BUILD_REQUEST_SIZE_MAX };
 
 // clang-format off
 /*
@@ -22,7 +24,7 @@ enum { BUILD_KEY_SIZE = 32, BUILD_JOB_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE_MAX
  * `load` the artifact needs no `image`. `symbols` maps names to addresses. All but `action`, `load`
  * and `symbols` is the client's, unchecked.
  */
-#define BUILD_JOB_FIELDS(F) \
+#define BUILD_REQUEST_FIELDS(F) \
     F(action, STR, REQUIRED) F(inputs, ARRAY, REQUIRED) F(load, BOOL, REQUIRED) \
     F(jit, MAP, OPTIONAL) F(symbols, MAP, OPTIONAL)
 /* `kind` is absent for `load`, which tells it from the data. */
@@ -48,7 +50,7 @@ enum { BUILD_KEY_SIZE = 32, BUILD_JOB_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE_MAX
     F(symbol, STR, REQUIRED) F(name, STR, REQUIRED) F(kinds, STR, OPTIONAL)
 // clang-format on
 
-FIELDS(BuildJob, build_job, BUILD_JOB_FIELDS)
+FIELDS(BuildRequest, build_request, BUILD_REQUEST_FIELDS)
 FIELDS(BuildInput, build_input, BUILD_INPUT_FIELDS)
 FIELDS(ArtifactFields, artifact_fields, ARTIFACT_FIELDS)
 FIELDS(ArtifactSymbol, artifact_symbol, ARTIFACT_SYMBOL_FIELDS)

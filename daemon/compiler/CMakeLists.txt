@@ -2,9 +2,12 @@
 pkg_check_modules(DECOMPRESSORS REQUIRED IMPORTED_TARGET liblz4 libzstd)
 
 add_executable(kiln-compiler
-  binary.c constants.c cubin.c cubin_edit.c describe.c fatbin.c headers.c jit.c job.c linker.c
-  main.c options.c process.c ptx.c source.c symbol.c target.c tool.c
-  host_build.c host_ptx.c host_source.c host_symbols.c)
+  build.c describe.c main.c
+  base/process.c base/symbol.c base/target.c base/tool.c
+  binary/binary.c binary/cubin.c binary/cubin_edit.c binary/fatbin.c binary/jit.c binary/linker.c
+  binary/ptx.c binary/ptx_usage.c
+  source/constants.c source/headers.c source/options.c source/source.c
+  host/build.c host/source.c host/symbols.c)
 set_target_properties(kiln-compiler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${KILN_LIBEXEC_DIR})
 # supc++ is the static part of the C++ runtime that holds the demangler.
 target_link_libraries(kiln-compiler PRIVATE
@@ -13,5 +16,5 @@ target_link_libraries(kiln-compiler PRIVATE
 # The CPU device's prelude is embedded in the compiler.
 set(prelude ${PROJECT_SOURCE_DIR}/daemon/device/cpu/prelude)
 file(GLOB_RECURSE prelude_files CONFIGURE_DEPENDS ${prelude}/*)
-set_source_files_properties(host_source.c PROPERTIES
+set_source_files_properties(host/source.c PROPERTIES
   COMPILE_DEFINITIONS KILN_PRELUDE_DIR="${prelude}" OBJECT_DEPENDS "${prelude_files}")

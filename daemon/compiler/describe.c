@@ -1,7 +1,7 @@
 #include "daemon/compiler/describe.h"
 
-#include "daemon/compiler/constants.h"
-#include "daemon/compiler/symbol.h"
+#include "daemon/compiler/base/symbol.h"
+#include "daemon/compiler/source/constants.h"
 
 static const char *kernel_kinds(const PtxModule *ptx, Str symbol) {
     for (size_t i = 0; i < ptx->kernel_count; i++) {
@@ -18,7 +18,7 @@ static const char *kernel_kinds(const PtxModule *ptx, Str symbol) {
 
 static bool kernel_is_unique(const Cubin *cubin, const Elf64_Sym *kernel) {
     for (const Elf64_Sym *other = cubin->symbols; other < kernel; other++)
-        if (cubin_symbol_role(cubin, other) == SYMBOL_KERNEL &&
+        if (cubin_symbol_kind(cubin, other) == SYMBOL_KERNEL &&
             str_equal(cubin_symbol_name(cubin, other), cubin_symbol_name(cubin, kernel)))
             return false;
     return true;
@@ -26,7 +26,7 @@ static bool kernel_is_unique(const Cubin *cubin, const Elf64_Sym *kernel) {
 
 static bool symbol_check(const Cubin *cubin, const Elf64_Sym *symbol, Error *error) {
     Str name = cubin_symbol_name(cubin, symbol);
-    switch (cubin_symbol_role(cubin, symbol)) {
+    switch (cubin_symbol_kind(cubin, symbol)) {
     case SYMBOL_MANAGED:
         return fail(error, ERR_UNSUPPORTED,
                     "'%.*s' is __managed__, but a module's memory cannot be mapped into a client; "
@@ -52,7 +52,7 @@ static bool symbol_check(const Cubin *cubin, const Elf64_Sym *symbol, Error *err
 
 static bool symbol_is_global(const Cubin *cubin, const Elf64_Sym *symbol, const Origin *origin) {
     Str name = cubin_symbol_name(cubin, symbol);
-    return cubin_symbol_role(cubin, symbol) == SYMBOL_VARIABLE &&
+    return cubin_symbol_kind(cubin, symbol) == SYMBOL_VARIABLE &&
            !symbol_is_compiler_made(name, symbol->st_size) && !map_get(origin->bound, name.data) &&
            !(origin->source && constant_is_folded(origin->source, origin->ptx, name));
 }
@@ -65,7 +65,7 @@ bool describe_module(const Cubin *cubin, const Origin *origin, Pack *artifact, E
         Str name = cubin_symbol_name(cubin, symbol);
         if (!symbol_check(cubin, symbol, error))
             return false;
-        if (cubin_symbol_role(cubin, symbol) == SYMBOL_KERNEL)
+        if (cubin_symbol_kind(cubin, symbol) == SYMBOL_KERNEL)
             symbol_pack(artifact, name, kernel_kinds(&origin->declared, name));
         prints |= str_is(name, "vprintf");
     }

@@ -1,4 +1,4 @@
-/* kiln-compiler: serves one job and exits. daemon/common/build.h has its contract. */
+/* kiln-compiler: serves one build and exits. daemon/common/build.h has its contract. */
 #include <cuda.h>
 #include <getopt.h>
 #include <inttypes.h>
@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 
 #include "daemon/common/build.h"
-#include "daemon/compiler/host_build.h"
-#include "daemon/compiler/job.h"
-#include "daemon/compiler/process.h"
+#include "daemon/compiler/base/process.h"
+#include "daemon/compiler/build.h"
+#include "daemon/compiler/host/build.h"
 #include "proto/message.h"
 
 typedef struct {
@@ -77,18 +77,18 @@ static int version_print(bool host) {
 }
 
 /* The descriptor is closed, so that no source can include it through /proc. */
-static bool job_read(Document *document, Error *error) {
+static bool request_read(Document *document, Error *error) {
     struct stat status;
-    if (fstat(BUILD_JOB_FD, &status) < 0)
-        return fail_errno(error, "read the job");
+    if (fstat(BUILD_REQUEST_FD, &status) < 0)
+        return fail_errno(error, "read the request");
     size_t size = (size_t)status.st_size;
-    if (size > BUILD_JOB_SIZE_MAX)
-        return fail(error, ERR_LIMIT, "the job has %zu bytes, more than the limit of %d", size,
-                    BUILD_JOB_SIZE_MAX);
+    if (size > BUILD_REQUEST_SIZE_MAX)
+        return fail(error, ERR_LIMIT, "the request has %zu bytes, more than the limit of %d", size,
+                    BUILD_REQUEST_SIZE_MAX);
     char *bytes = process_alloc(size);
-    if (pread(BUILD_JOB_FD, bytes, size, 0) != (ssize_t)size)
-        return fail_errno(error, "read the job");
-    close(BUILD_JOB_FD);
+    if (pread(BUILD_REQUEST_FD, bytes, size, 0) != (ssize_t)size)
+        return fail_errno(error, "read the request");
+    close(BUILD_REQUEST_FD);
     return document_parse(document, (Str){bytes, size}, error);
 }
 
@@ -105,13 +105,15 @@ int main(int argc, char **argv) {
         return version_print(arguments.host);
 
     Error error = {0};
-    Document job = {0};
+    Document request = {0};
     Pack artifact = {0};
     Target device;
     pack_map(&artifact, NULL);
-    if (process_start(arguments.memory, arguments.seconds, arguments.host, &error) &&
-        target_parse(str_from(arguments.target), &device, &error) && job_read(&job, &error) &&
-        job_run(&job.root, device, arguments.host, &artifact, &error))
+    if (process_start(arguments.memory, arguments.seconds,
+                      arguments.host ? host_build_readable : NULL, &error) &&
+        target_parse(str_from(arguments.target), &device, &error) &&
+        request_read(&request, &error) &&
+        build_run(&request.root, device, arguments.host, &artifact, &error))
         process_succeed(&artifact);
     process_fail(&error);
 }

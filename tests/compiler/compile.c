@@ -150,13 +150,14 @@ TEST(every_documented_option_is_accepted) {
         const char *prefix = strncmp(line, "| ptxas", 7) == 0 ? "-Xptxas=" : "";
         /* Each row's options are tried together. */
         const char *row = text_format("%s", line);
-        Pack job = {0};
-        pack_format(&job, "{action: compile, load: true, inputs: [{data: %s, headers: {name.h: %s}",
+        Pack request = {0};
+        pack_format(&request,
+                    "{action: compile, load: true, inputs: [{data: %s, headers: {name.h: %s}",
                     empty_kernel, "");
-        pack_array(&job, "options");
+        pack_array(&request, "options");
         for (char *word; strsep(&line, "`") && (word = strsep(&line, "`"));)
-            pack_text(&job, NULL, text_format("%s%s", prefix, word));
-        Outcome *outcome = build_packed(&(Setup){0}, &job);
+            pack_text(&request, NULL, text_format("%s%s", prefix, word));
+        Outcome *outcome = build_packed(&(Setup){0}, &request);
         check(outcome->ok, "%s\n%s", row, outcome->error.message);
         rows++;
     }
@@ -189,7 +190,7 @@ TEST(refused_options_are_named) {
     built(build(COMPILE_ONLY("options: ['-arch=sm_80']"), empty_kernel));
 }
 
-TEST(malformed_jobs_are_refused) {
+TEST(malformed_requests_are_refused) {
     refused(build(COMPILE("options: [5]"), ""), ERR_BAD_ARGUMENT, "option 0", "an integer");
     refused(build(COMPILE("headers: {a: 5}"), ""), ERR_BAD_ARGUMENT, "header 'a'");
     refused(build(COMPILE("headers: {a: b, a: c}"), ""), ERR_BAD_ARGUMENT, "'a' is given twice");
@@ -286,7 +287,7 @@ int main(void) {
         cmocka_unit_test(cub_and_cooperative_groups_leave_no_globals),
         cmocka_unit_test(every_documented_option_is_accepted),
         cmocka_unit_test(refused_options_are_named),
-        cmocka_unit_test(malformed_jobs_are_refused),
+        cmocka_unit_test(malformed_requests_are_refused),
         cmocka_unit_test(an_error_is_quoted_and_the_log_is_bounded),
         cmocka_unit_test(no_file_outside_the_toolkit_can_be_included),
         cmocka_unit_test(a_macro_bomb_meets_the_time_limit),

@@ -65,13 +65,13 @@ char *file_text(const char *path) {
 }
 
 /* A descriptor of -1 is not passed. */
-static int program_run(const char *const *arguments, int job, int result) {
+static int program_run(const char *const *arguments, int request, int result) {
     pid_t pid = process_fork();
     if (pid == 0) {
         /* Either may have the other's number. */
-        job = fcntl(job, F_DUPFD_CLOEXEC, BUILD_RESULT_FD + 1);
+        request = fcntl(request, F_DUPFD_CLOEXEC, BUILD_RESULT_FD + 1);
         result = fcntl(result, F_DUPFD_CLOEXEC, BUILD_RESULT_FD + 1);
-        dup2(job, BUILD_JOB_FD);
+        dup2(request, BUILD_REQUEST_FD);
         dup2(result, BUILD_RESULT_FD);
         execv(arguments[0], (char *const *)arguments);
         _exit(127);
@@ -92,14 +92,14 @@ static void held_free(void *argument) {
     memfile_unmap(&held->bytes);
 }
 
-Outcome *build_packed(const Setup *setup, Pack *job) {
+Outcome *build_packed(const Setup *setup, Pack *request) {
     Held *held = test_memory(sizeof *held);
     Error *error = &held->outcome.error;
     test_defer(held_free, held);
-    pack_finish(job);
-    int input = memfile_from(pack_bytes(job), error);
+    pack_finish(request);
+    int input = memfile_from(pack_bytes(request), error);
     int output = memfile_create("result", 0, error);
-    pack_free(job);
+    pack_free(request);
     check(input >= 0 && output >= 0, "%s", error->message);
 
     char program[PATH_MAX];
@@ -126,11 +126,11 @@ Outcome *build_packed(const Setup *setup, Pack *job) {
     return &held->outcome;
 }
 
-Outcome *build_with(const Setup *setup, const char *job, ...) {
+Outcome *build_with(const Setup *setup, const char *request, ...) {
     Pack pack = {0};
     va_list arguments;
-    va_start(arguments, job);
-    pack_vformat(&pack, job, arguments);
+    va_start(arguments, request);
+    pack_vformat(&pack, request, arguments);
     va_end(arguments);
     return build_packed(setup, &pack);
 }

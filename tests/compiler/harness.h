@@ -19,13 +19,14 @@ typedef struct {
     Error error;
 } Outcome;
 
-/* Finishes and frees the job. */
-Outcome *build_packed(const Setup *setup, Pack *job);
-/* The job is written as for pack_format. */
-Outcome *build_with(const Setup *setup, const char *job, ...) PRINTF_LIKE(2, 3);
+/* Finishes and frees the request. */
+Outcome *build_packed(const Setup *setup, Pack *request);
+/* The request is written as for pack_format. */
+Outcome *build_with(const Setup *setup, const char *request, ...) PRINTF_LIKE(2, 3);
 #define build(...) build_with(&(Setup){0}, __VA_ARGS__)
 
-/* Jobs for build. The argument adds fields, or inputs. COMPILE takes a %s and LOAD a %p first. */
+/* Requests for build. The argument adds fields, or inputs. COMPILE takes a %s and LOAD a %p first.
+ */
 #define COMPILE(more) "{action: compile, load: true, inputs: [{data: %s, " more "}]}"
 #define COMPILE_ONLY(more) "{action: compile, load: false, inputs: [{data: %s, " more "}]}"
 #define LOAD(more) "{action: load, load: true, inputs: [{data: %p}], " more "}"

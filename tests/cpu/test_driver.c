@@ -40,7 +40,7 @@ static pid_t compiler_start(const char *text, int result) {
     pid_t pid = process_fork();
     if (pid == 0) {
         int output = fcntl(result, F_DUPFD_CLOEXEC, BUILD_RESULT_FD + 1);
-        dup2(fcntl(input, F_DUPFD_CLOEXEC, BUILD_RESULT_FD + 1), BUILD_JOB_FD);
+        dup2(fcntl(input, F_DUPFD_CLOEXEC, BUILD_RESULT_FD + 1), BUILD_REQUEST_FD);
         dup2(output, BUILD_RESULT_FD);
         execl(path, path, "--target", "sm_90", "--host", "--memory", "4000000000", "--seconds",
               "60", NULL);

@@ -1,7 +1,7 @@
 add_library(kiln_unit STATIC unit.c)
 target_link_libraries(kiln_unit PUBLIC kiln_test_support PkgConfig::CMOCKA)
 
-foreach(name frame fields pack message ring link)
+foreach(name frame fields pack param message ring link)
   kiln_test(proto-${name} SOURCES ${name}_test.c LIBS kiln_unit)
 endforeach()
 kiln_test(pollers SOURCES pollers_test.c LIBS kiln_runtime kiln_test_support PkgConfig::CMOCKA)

@@ -1,9 +1,0 @@
-/* One job, from its inputs to its artifact. build.h has the format of both. */
-#pragma once
-
-#include "daemon/compiler/target.h"
-#include "proto/fields.h"
-#include "proto/pack.h"
-
-/* Adds all but the log and the wall time to the open map `artifact`. */
-bool job_run(Value fields, Target device, bool host, Pack *artifact, Error *error);
