@@ -14,6 +14,8 @@
 #include "proto/fields.h"
 
 enum { BUILD_REQUEST_FD = 3, BUILD_RESULT_FD = 4 };
+/* It is part of the version, and so of every cache key. Raise it when artifacts gain a promise. */
+enum { ARTIFACT_REVISION = 2 };
 enum { BUILD_OK = 0, BUILD_FAILED = 10 };
 enum { BUILD_KEY_SIZE = 32, BUILD_REQUEST_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE_MAX = 192 << 20 };
 enum { BUILD_JOB_SIZE_MAX = BUILD_REQUEST_SIZE_MAX };
@@ -21,12 +23,13 @@ enum { BUILD_JOB_SIZE_MAX = BUILD_REQUEST_SIZE_MAX };
 // clang-format off
 /*
  * `action` is `compile` (one source), `load` (one input of any kind but source) or `link`. Without
- * `load` the artifact needs no `image`. `symbols` maps names to addresses. All but `action`, `load`
- * and `symbols` is the client's, unchecked.
+ * `load` the artifact needs no `image`. `symbols` maps names to addresses. `untyped` spares kiln's
+ * own kernels the search for their parameters' C++ types. `inputs` and `jit` are the client's,
+ * unchecked.
  */
 #define BUILD_REQUEST_FIELDS(F) \
     F(action, STR, REQUIRED) F(inputs, ARRAY, REQUIRED) F(load, BOOL, REQUIRED) \
-    F(jit, MAP, OPTIONAL) F(symbols, MAP, OPTIONAL)
+    F(jit, MAP, OPTIONAL) F(symbols, MAP, OPTIONAL) F(untyped, BOOL, OPTIONAL)
 /* `kind` is absent for `load`, which tells it from the data. */
 #define BUILD_INPUT_FIELDS(F) \
     F(kind, STR, OPTIONAL) F(data, BIN, REQUIRED) F(name, STR, OPTIONAL) \
@@ -42,12 +45,12 @@ enum { BUILD_JOB_SIZE_MAX = BUILD_REQUEST_SIZE_MAX };
     F(prints, BOOL, OPTIONAL) F(log, STR, OPTIONAL) \
     F(wall_ms, F64, OPTIONAL)
 /*
- * A kernel or a global. `name` is the symbol as the source spells it, without parameters. `kinds`
- * has a letter for each of a kernel's parameters: i for an integer or pointer, f for a float, b for
- * bytes; it is absent where unknown. Globals are those that a kernel or the host can write.
+ * A kernel or a global. `name` is the symbol as the source spells it, without parameters. `params`
+ * describes a kernel's as proto/param.h does, but without sizes and offsets; it is absent where
+ * nothing is known. Globals are those that a kernel or the host can write.
  */
 #define ARTIFACT_SYMBOL_FIELDS(F) \
-    F(symbol, STR, REQUIRED) F(name, STR, REQUIRED) F(kinds, STR, OPTIONAL)
+    F(symbol, STR, REQUIRED) F(name, STR, REQUIRED) F(params, ARRAY, OPTIONAL) F(kinds, STR, OPTIONAL)
 // clang-format on
 
 FIELDS(BuildRequest, build_request, BUILD_REQUEST_FIELDS)

@@ -2,11 +2,12 @@
 pkg_check_modules(DECOMPRESSORS REQUIRED IMPORTED_TARGET liblz4 libzstd)
 
 add_executable(kiln-compiler
-  build.c describe.c main.c
+  build.c describe.c main.c params.c
   base/process.c base/symbol.c base/target.c base/tool.c
   binary/binary.c binary/cubin.c binary/cubin_edit.c binary/fatbin.c binary/jit.c binary/linker.c
   binary/ptx.c binary/ptx_usage.c
-  source/constants.c source/headers.c source/options.c source/source.c
+  source/constants.c source/headers.c source/nvrtc.c source/options.c source/signatures.c
+  source/source.c
   host/build.c host/source.c host/symbols.c)
 set_target_properties(kiln-compiler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${KILN_LIBEXEC_DIR})
 # supc++ is the static part of the C++ runtime that holds the demangler.

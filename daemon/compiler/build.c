@@ -11,7 +11,7 @@
 #include "daemon/compiler/binary/jit.h"
 #include "daemon/compiler/binary/linker.h"
 #include "daemon/compiler/describe.h"
-#include "daemon/compiler/source/source.h"
+#include "daemon/compiler/source/signatures.h"
 
 typedef enum { ACTION_COMPILE, ACTION_LOAD, ACTION_LINK } Action;
 
@@ -98,6 +98,10 @@ static bool input_name(const Build *build, const BuildInput *input, size_t index
     return true;
 }
 
+static bool build_is_typed(const Build *build) {
+    return build->fields.load && !build->fields.untyped;
+}
+
 static bool input_compile(Build *build, size_t index, const BuildInput *input, const char *name,
                           Error *error) {
     Source *source = &build->sources[index];
@@ -109,7 +113,8 @@ static bool input_compile(Build *build, size_t index, const BuildInput *input, c
         if (build->jit.lto)
             words_add(&source->options.nvrtc, "--dlink-time-opt");
     }
-    return source_compile(source, build->target, &build->inputs[index], error);
+    return source_compile(source, build->target, build_is_typed(build), &build->inputs[index],
+                          error);
 }
 
 static bool input_read(Build *build, size_t index, Error *error) {
@@ -165,16 +170,35 @@ static bool whole_link(Build *build, Error *error) {
     return true;
 }
 
+/* LTO-IR does not list its kernels, so its source is asked about all that the module has. */
+static bool source_find_types(Source *source, const Code *code, const Cubin *whole, Error *error) {
+    CLEANUP(ptx_module_free) PtxModule module = {0};
+    Words kernels = {0};
+    if (!ptx_inspect(code->ptx, &module, error))
+        return false;
+    for (size_t i = 0; i < module.kernel_count; i++)
+        if (module.kernels[i].parameter_count)
+            words_add(&kernels, process_copy(module.kernels[i].symbol));
+    for (size_t i = 0; !code->ptx.size && i < whole->symbol_count; i++)
+        if (cubin_symbol_kind(whole, &whole->symbols[i]) == SYMBOL_KERNEL)
+            words_add(&kernels, cubin_symbol_name(whole, &whole->symbols[i]).data);
+    return signatures_complete(source, code->target, &kernels, error);
+}
+
 static bool whole_describe(const Build *build, Pack *artifact, Error *error) {
-    Origin origin = {.bound = build->fields.symbols, .ptx = build->whole.ptx};
-    if (build->count == 1 && build->sources[0].text)
-        origin.source = &build->sources[0];
+    Origin origin = {.bound = build->fields.symbols,
+                     .sources = build->sources,
+                     .count = build->count,
+                     .ptx = build->whole.ptx};
     bool ok = ptx_inspect(build->whole.ptx, &origin.declared, error);
     for (size_t i = 0; ok && !build->whole.ptx.size && i < build->count; i++)
         ok = ptx_inspect(build->inputs[i].ptx, &origin.declared, error);
     Cubin cubin;
-    ok = ok && cubin_open(build->whole.cubin, &cubin, error) &&
-         describe_module(&cubin, &origin, artifact, error);
+    ok = ok && cubin_open(build->whole.cubin, &cubin, error);
+    for (size_t i = 0; ok && build_is_typed(build) && i < build->count; i++)
+        ok = !build->sources[i].text ||
+             source_find_types(&build->sources[i], &build->inputs[i], &cubin, error);
+    ok = ok && describe_module(&cubin, &origin, artifact, error);
     ptx_module_free(&origin.declared);
     return ok;
 }

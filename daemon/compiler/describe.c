@@ -1,19 +1,49 @@
 #include "daemon/compiler/describe.h"
 
 #include "daemon/compiler/base/symbol.h"
+#include "daemon/compiler/params.h"
 #include "daemon/compiler/source/constants.h"
+#include "daemon/compiler/source/signatures.h"
 
-static const char *kernel_kinds(const PtxModule *ptx, Str symbol) {
-    for (size_t i = 0; i < ptx->kernel_count; i++) {
-        const PtxKernel *kernel = &ptx->kernels[i];
-        if (!str_equal(kernel->symbol, symbol))
-            continue;
-        char *kinds = process_alloc(kernel->parameter_count + 1);
-        for (size_t j = 0; j < kernel->parameter_count; j++)
-            kinds[j] = kernel->parameters[j].kind;
-        return strchr(kinds, '?') ? NULL : kinds;
-    }
+static const PtxKernel *kernel_declared(const PtxModule *ptx, Str symbol) {
+    for (size_t i = 0; i < ptx->kernel_count; i++)
+        if (str_equal(ptx->kernels[i].symbol, symbol))
+            return &ptx->kernels[i];
     return NULL;
+}
+
+/* What NVRTC said is exact. Otherwise a mangled symbol tells the types, in any kind of input. */
+static const char *kernel_parameters(const Origin *origin, Str symbol) {
+    for (size_t i = 0; i < origin->count; i++) {
+        const char *list = signatures_find(&origin->sources[i], symbol);
+        if (list)
+            return list;
+    }
+    CLEANUP(pointer_free) char *signature = symbol_signature(symbol);
+    const char *list = signature ? signature_parameters(signature) : NULL;
+    return list ? process_copy(str_from(list)) : NULL;
+}
+
+/* Leaves the map of an ArtifactSymbol open. */
+static void symbol_open(Pack *pack, Str symbol) {
+    CLEANUP(pointer_free) char *name = symbol_source_name(symbol);
+    pack->failed |= !name;
+    pack_map(pack, NULL);
+    pack_str(pack, "symbol", symbol);
+    pack_text(pack, "name", name);
+}
+
+static void kernel_pack(Pack *pack, const Origin *origin, Str symbol) {
+    const PtxKernel *declared = kernel_declared(&origin->declared, symbol);
+    symbol_open(pack, symbol);
+    params_pack(pack, kernel_parameters(origin, symbol), declared);
+    if (declared) {
+        char *kinds = process_alloc(declared->parameter_count + 1);
+        for (size_t i = 0; i < declared->parameter_count; i++)
+            kinds[i] = "?ifb"[declared->parameters[i].kind];
+        pack_text(pack, "kinds", kinds);
+    }
+    pack_end(pack);
 }
 
 static bool kernel_is_unique(const Cubin *cubin, const Elf64_Sym *kernel) {
@@ -54,7 +84,8 @@ static bool symbol_is_global(const Cubin *cubin, const Elf64_Sym *symbol, const 
     Str name = cubin_symbol_name(cubin, symbol);
     return cubin_symbol_kind(cubin, symbol) == SYMBOL_VARIABLE &&
            !symbol_is_compiler_made(name, symbol->st_size) && !map_get(origin->bound, name.data) &&
-           !(origin->source && constant_is_folded(origin->source, origin->ptx, name));
+           !(origin->count == 1 && origin->sources->text &&
+             constant_is_folded(origin->sources, origin->ptx, name));
 }
 
 bool describe_module(const Cubin *cubin, const Origin *origin, Pack *artifact, Error *error) {
@@ -66,14 +97,16 @@ bool describe_module(const Cubin *cubin, const Origin *origin, Pack *artifact, E
         if (!symbol_check(cubin, symbol, error))
             return false;
         if (cubin_symbol_kind(cubin, symbol) == SYMBOL_KERNEL)
-            symbol_pack(artifact, name, kernel_kinds(&origin->declared, name));
+            kernel_pack(artifact, origin, name);
         prints |= str_is(name, "vprintf");
     }
     pack_end(artifact);
     pack_array(artifact, "globals");
     for (const Elf64_Sym *symbol = cubin->symbols; symbol < end; symbol++)
-        if (symbol_is_global(cubin, symbol, origin))
-            symbol_pack(artifact, cubin_symbol_name(cubin, symbol), NULL);
+        if (symbol_is_global(cubin, symbol, origin)) {
+            symbol_open(artifact, cubin_symbol_name(cubin, symbol));
+            pack_end(artifact);
+        }
     pack_end(artifact);
     pack_bool(artifact, "prints", prints);
     return true;

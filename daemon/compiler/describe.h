@@ -8,9 +8,10 @@
 
 /* What is known of a module besides its cubin. */
 typedef struct {
-    PtxModule declared;   /* gives the parameter kinds of the kernels it has */
-    Value bound;          /* the build's `symbols`, or NULL */
-    const Source *source; /* if the module is of one source alone, with its PTX */
+    PtxModule declared;    /* says how the kernels that it has are passed their parameters */
+    Value bound;           /* the request's `symbols`, or NULL */
+    const Source *sources; /* one for each of `count` inputs, and zero where that is no source */
+    size_t count;
     Str ptx;
 } Origin;
 

@@ -70,9 +70,9 @@ static int version_print(bool host) {
         fprintf(stderr, "kiln-compiler: %s\n", error.message);
         return EXIT_FAILURE;
     }
-    printf("kiln-compiler %s, NVRTC %d, build %016" PRIx64 "%s%s\n", KILN_VERSION,
-           CUDA_VERSION / 1000, files_fingerprint(&toolkit), host ? ", host " : "",
-           host ? host_build_version() : "");
+    printf("kiln-compiler %s, artifacts %d, NVRTC %d, build %016" PRIx64 "%s%s\n", KILN_VERSION,
+           ARTIFACT_REVISION, CUDA_VERSION / 1000, files_fingerprint(&toolkit),
+           host ? ", host " : "", host ? host_build_version() : "");
     return EXIT_SUCCESS;
 }
 

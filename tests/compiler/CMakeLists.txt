@@ -4,6 +4,7 @@ add_dependencies(kiln_compiler_harness kiln-compiler)
 
 kiln_test(confine SOURCES confine.c LIBS kiln_test_support kiln_common Threads::Threads)
 kiln_test(compiler-source SOURCES compile.c LIBS kiln_compiler_harness)
+kiln_test(compiler-types SOURCES types.c LIBS kiln_compiler_harness)
 kiln_test(compiler-link SOURCES link.c LIBS kiln_compiler_harness)
 kiln_test(modules-linked SOURCES modules.c LIBS kiln_compiler_harness kiln)
 kiln_test(attributes SOURCES attributes.c LIBS kiln_compiler_harness)

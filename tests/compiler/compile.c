@@ -33,9 +33,9 @@ static void module_check(Value artifact) {
     /* Not the format string, nor assert's text, nor sinf's table. */
     check_int(value_count(artifact, "globals"), ==, COUNT_OF(globals));
     check_int(value_count(artifact, "kernels"), ==, 2);
-    assert_string_equal(field_text(artifact_symbol(artifact, "kernels", "all"), "kinds"), "iifbbi");
+    assert_string_equal(kernel_kinds(artifact, "all"), "iifbbi");
     Value scale = artifact_symbol(artifact, "kernels", "ns::scale<float, 3>");
-    assert_string_equal(field_text(scale, "kinds"), "if");
+    assert_string_equal(kernel_kinds(artifact, "ns::scale<float, 3>"), "if");
     assert_string_equal(field_text(map_get(artifact, "names"), "ns::scale<float,3>"),
                         field_text(scale, "symbol"));
     assert_true(map_bool(artifact, "prints"));
@@ -128,7 +128,7 @@ TEST(the_usual_headers_compile) {
         source = text_format("#include <%s>\n%s", headers[i], source);
     Value artifact = built(build(COMPILE(""), source));
     assert_string_equal(field_text(artifact, "log"), "");
-    assert_string_equal(field_text(artifact_symbol(artifact, "kernels", "k"), "kinds"), "ibi");
+    assert_string_equal(kernel_kinds(artifact, "k"), "ibi");
     check_int(value_count(artifact, "globals"), ==, 0);
 }
 

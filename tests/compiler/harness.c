@@ -154,6 +154,14 @@ Value artifact_symbol(Value artifact, const char *list, const char *name) {
     return symbol;
 }
 
+char *kernel_kinds(Value artifact, const char *name) {
+    msgpack_object_array list = map_array(artifact_symbol(artifact, "kernels", name), "params");
+    char *letters = test_memory(list.size + 1);
+    for (uint32_t i = 0; i < list.size; i++)
+        letters[i] = *map_str(&list.ptr[i], "kind").data;
+    return letters;
+}
+
 static const Toolkit *toolkit_find(void) {
     static Toolkit toolkit;
     Error error = {0};

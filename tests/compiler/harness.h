@@ -50,6 +50,8 @@ char *file_text(const char *path);
 
 /* The entry of `kernels` or `globals` with this source name, which must exist. */
 Value artifact_symbol(Value artifact, const char *list, const char *name);
+/* A letter for each of a kernel's parameters: integer, float, bytes or unknown. */
+char *kernel_kinds(Value artifact, const char *name);
 
 /*
  * Wraps a cubin and PTX for sm_`number`, either of which may be empty, with the toolkit's

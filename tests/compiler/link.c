@@ -26,7 +26,7 @@ static Str compiled(const char *source, const char *option, const char *format) 
 }
 
 static void counter_check(Value artifact, const char *kinds) {
-    assert_string_equal(field_text(artifact_symbol(artifact, "kernels", "add"), "kinds"), kinds);
+    assert_string_equal(kernel_kinds(artifact, "add"), kinds);
     artifact_symbol(artifact, "globals", "counter");
 }
 
@@ -53,8 +53,8 @@ TEST(ptx_written_by_hand_is_understood) {
                               ".entry untyped(.param .b32 a) { ret; }\n";
     Value artifact = built(build(LOAD(""), BIN(ptx, sizeof ptx)));
     check_int(value_count(artifact, "kernels"), ==, 2);
-    assert_string_equal(field_text(artifact_symbol(artifact, "kernels", "typed"), "kinds"), "ifb");
-    assert_null(map_get(artifact_symbol(artifact, "kernels", "untyped"), "kinds"));
+    assert_string_equal(kernel_kinds(artifact, "typed"), "ifb");
+    assert_string_equal(kernel_kinds(artifact, "untyped"), "u");
     Str wrong = str_from(".version 8.0\n.target sm_75\n.address_size 64\n.entry k() { oops; }");
     refused(build(LOAD(""), BYTES(wrong)), ERR_COMPILE_FAILED, "line 4", "oops");
 }
@@ -147,7 +147,7 @@ TEST(any_mix_of_inputs_links) {
     Value inlined =
         built(build(LINK(SOURCE SOURCE, "jit: {lto: true}"), copy_kernel_source, function_source));
     assert_null(strstr(field_text(inlined, "ptx"), "copy_down"));
-    assert_string_equal(field_text(artifact_symbol(inlined, "kernels", "call"), "kinds"), "i");
+    assert_string_equal(kernel_kinds(inlined, "call"), "i");
     built(build_with(&(Setup){.host = true},
                      "{action: link, load: false, inputs: [" SOURCE SOURCE "]}", copy_kernel_source,
                      function_source));

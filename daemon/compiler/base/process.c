@@ -84,6 +84,13 @@ void words_extend(Words *words, const Words *more) {
         words_add(words, more->items[i]);
 }
 
+size_t words_find(const Words *words, const char *word) {
+    size_t index = 0;
+    while (index < words->count && strcmp(words->items[index], word) != 0)
+        index++;
+    return index;
+}
+
 void process_log(Str text) {
     if (text.size)
         words_add(&process.log, process_copy(text));

@@ -41,3 +41,5 @@ char *process_copy(Str bytes);
 char *process_format(const char *format, ...) PRINTF_LIKE(1, 2);
 void words_add(Words *words, const char *word);
 void words_extend(Words *words, const Words *more);
+/* The index of the first such word, or the count if there is none. */
+size_t words_find(const Words *words, const char *word);

@@ -116,13 +116,9 @@ bool symbol_refuse_device_runtime(Str symbol, Error *error) {
                 STR_ARG(symbol));
 }
 
-void symbol_pack(Pack *pack, Str symbol, const char *kinds) {
-    CLEANUP(pointer_free) char *name = symbol_source_name(symbol);
-    pack->failed |= !name;
-    pack_map(pack, NULL);
-    pack_str(pack, "symbol", symbol);
-    pack_text(pack, "name", name);
-    if (kinds)
-        pack_text(pack, "kinds", kinds);
-    pack_end(pack);
+const char *signature_parameters(const char *signature) {
+    const char *at = signature + strlen(signature);
+    for (int depth = 0; at > signature && (depth || at[-1] == ')'); at--)
+        depth += (at[-1] == ')') - (at[-1] == '(');
+    return *at == '(' ? at : NULL;
 }

@@ -20,6 +20,15 @@ static inline bool text_take(Str *text, const char *prefix) {
     return true;
 }
 
+/* Removes `suffix` if the text ends with it. */
+static inline bool text_take_end(Str *text, const char *suffix) {
+    size_t size = strlen(suffix);
+    if (text->size < size || !str_is(text_from(*text, text->size - size), suffix))
+        return false;
+    text->size -= size;
+    return true;
+}
+
 static inline bool text_contains(Str text, const char *part) {
     return text.size && memmem(text.data, text.size, part, strlen(part));
 }

@@ -112,12 +112,12 @@ static void declaration_read(Scanner *scanner, Declaration *declaration) {
     }
 }
 
-static char declaration_kind(const Declaration *declaration) {
+static ParamKind declaration_kind(const Declaration *declaration) {
     if (declaration->array)
-        return 'b';
+        return PARAM_BYTES;
     if (declaration->type == 'f')
-        return 'f';
-    return declaration->type == 'u' || declaration->type == 's' ? 'i' : '?';
+        return PARAM_FLOAT;
+    return declaration->type == 'u' || declaration->type == 's' ? PARAM_INTEGER : PARAM_UNKNOWN;
 }
 
 static bool kernel_read(Scanner *scanner, PtxModule *module, Error *error) {

@@ -1,11 +1,11 @@
 /* Reads the declarations of a PTX module: its kernels and its variables. It checks nothing. */
 #pragma once
 
-#include "proto/error.h"
+#include "proto/param.h"
 
 typedef struct {
     uint32_t size, alignment;
-    char kind; /* as in build.h, or '?' for an untyped scalar */
+    ParamKind kind;
 } PtxParameter;
 
 typedef struct {

@@ -22,14 +22,6 @@ typedef struct {
     const char *names;
 } SymbolTable;
 
-/* The parameter list that ends a function's signature, or NULL for an `extern "C"` name. */
-static const char *signature_parameters(const char *signature) {
-    const char *at = signature + strlen(signature);
-    for (int depth = 0; at > signature && (depth || at[-1] == ')'); at--)
-        depth += (at[-1] == ')') - (at[-1] == '(');
-    return *at == '(' ? at : NULL;
-}
-
 /* An expression for the kernel, such as "__kiln::pick<void (int*)>(::ns::f<int>, 0)". */
 static bool function_write(const HostInput *input, Str symbol, FILE *out) {
     for (size_t i = 0; i < input->name_count; i++)

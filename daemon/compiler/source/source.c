@@ -1,51 +1,12 @@
 #include "daemon/compiler/source/source.h"
 
-#include <errno.h>
-#include <nvrtc.h>
-
 #include "daemon/compiler/base/text.h"
 #include "daemon/compiler/base/tool.h"
 #include "daemon/compiler/binary/cubin.h"
 #include "daemon/compiler/host/build.h"
-#include "daemon/compiler/source/headers.h"
-
-// clang-format off
-#define NVRTC_ENTRIES(X) \
-    X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) \
-    X(nvrtcAddNameExpression) X(nvrtcGetLoweredName) X(nvrtcCompileProgram) \
-    X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetPTXSize) X(nvrtcGetPTX) \
-    X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcGetLTOIRSize) X(nvrtcGetLTOIR)
-// clang-format on
-
-static struct { NVRTC_ENTRIES(TOOL_MEMBER) } nvrtc;
+#include "daemon/compiler/source/signatures.h"
 
 enum { HEADERS_MAX = 4096 };
-
-typedef struct {
-    Source *source;
-    Code *code;
-} Compilation;
-
-static bool nvrtc_load(Error *error) {
-    static const char *const names[] = {NVRTC_ENTRIES(TOOL_NAME)};
-    int major = 0;
-    int minor = 0;
-    if (nvrtc.nvrtcVersion)
-        return true;
-    if (!tool_load("libnvrtc.so.13", names, COUNT_OF(names), &nvrtc, error))
-        return false;
-    /* NVRTC would load this one as it compiles, when it can no longer open it. */
-    nvrtc.nvrtcVersion(&major, &minor);
-    return tool_load(process_format("libnvrtc-builtins.so.%d.%d", major, minor), NULL, 0, NULL,
-                     error);
-}
-
-static bool words_have(const Words *words, const char *word) {
-    for (size_t i = 0; i < words->count; i++)
-        if (strcmp(words->items[i], word) == 0)
-            return true;
-    return false;
-}
 
 static bool line_decode(Value value, const char **line, Error *error) {
     Str text;
@@ -67,7 +28,7 @@ static bool headers_decode(msgpack_object_map headers, Source *source, Error *er
             return fail_within(error, "the name of header %u", i);
         if (!value_decode(&headers.ptr[i].val, FIELD_STR, &text, error))
             return fail_within(error, "header '%.200s'", name);
-        if (words_have(&source->header_names, name))
+        if (words_find(&source->header_names, name) < source->header_names.count)
             return fail(error, ERR_BAD_ARGUMENT, "header '%.200s' is given twice", name);
         words_add(&source->header_names, name);
         words_add(&source->header_texts, process_copy(text_without_bom(text)));
@@ -89,84 +50,39 @@ bool source_decode(const BuildInput *input, const char *name, Source *source, Er
            options_parse(input->options, input->headers, &source->options, error);
 }
 
-static Str program_get(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgram, size_t *),
-                       nvrtcResult (*get)(nvrtcProgram, char *)) {
-    size_t size = 0;
-    if (get_size(program, &size) != NVRTC_SUCCESS || size == 0)
-        return (Str){"", 0};
-    char *data = process_alloc(size + 1);
-    return (Str){data, get(program, data) == NVRTC_SUCCESS ? size : 0};
-}
-
-static nvrtcResult program_create(const Source *source, nvrtcProgram *program) {
-    Words names = {0};
-    Words texts = {0};
-    words_extend(&names, &source->header_names);
-    words_extend(&texts, &source->header_texts);
-    for (const BuiltinHeader *header = builtin_headers; header->name; header++) {
-        if (!words_have(&source->header_names, header->name)) {
-            words_add(&names, header->name);
-            words_add(&texts, header->text);
-        }
-    }
-    nvrtcResult result = nvrtc.nvrtcCreateProgram(program, source->text, source->name,
-                                                  (int)names.count, texts.items, names.items);
-    for (size_t i = 0; result == NVRTC_SUCCESS && i < source->expressions.count; i++)
-        result = nvrtc.nvrtcAddNameExpression(*program, source->expressions.items[i]);
-    return result;
-}
-
-static nvrtcResult program_compile(nvrtcProgram program, Source *source, Target target) {
-    const char *include = process_toolkit()->include;
-    Words options = {0};
-    words_add(&options, process_format("--gpu-architecture=%s", target_name(target)));
-    /* Its cache belongs to the driver, which it would load. */
-    words_add(&options, "--no-cache");
-    words_add(&options, "--modify-stack-limit=false");
-    words_add(&options, process_format("--include-path=%s", include));
-    words_add(&options, process_format("--include-path=%s/cccl", include));
-    words_extend(&options, &source->options.nvrtc);
-    nvrtcResult result = nvrtc.nvrtcCompileProgram(program, (int)options.count, options.items);
-    for (size_t i = 0; result == NVRTC_SUCCESS && i < source->expressions.count; i++) {
-        const char *symbol = NULL;
-        result = nvrtc.nvrtcGetLoweredName(program, source->expressions.items[i], &symbol);
-        words_add(&source->symbols, process_copy(str_from(symbol)));
-    }
-    return result;
-}
-
-static bool compilation_run(void *context, Error *error) {
-    Compilation *compilation = context;
-    Code *code = compilation->code;
-    nvrtcProgram program = NULL;
-    nvrtcResult result = program_create(compilation->source, &program);
-    if (result == NVRTC_SUCCESS)
-        result = program_compile(program, compilation->source, code->target);
-    if (result == NVRTC_ERROR_OUT_OF_MEMORY || (result != NVRTC_SUCCESS && errno == ENOMEM))
-        return fail_memory(error);
-    Str log =
-        str_from(program_get(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).data);
-    process_log(log);
-    if (result == NVRTC_SUCCESS) {
-        code->ptx = str_from(program_get(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).data);
-        code->cubin = program_get(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
-        code->ltoir = program_get(program, nvrtc.nvrtcGetLTOIRSize, nvrtc.nvrtcGetLTOIR);
-    }
-    nvrtc.nvrtcDestroyProgram(&program);
-    if (result == NVRTC_SUCCESS)
-        return true;
-    tool_fail(log, nvrtc.nvrtcGetErrorString(result), error);
-    if (result == NVRTC_ERROR_INVALID_OPTION)
+/* NVRTC takes whatever lacks `__device__` for host code, which much real source does not expect. */
+static bool source_refuse(const Source *source, const Compilation *compilation, Error *error) {
+    static const char *const signs[] = {"host functions are not allowed", "calling a __host__",
+                                        "calling a constexpr __host__"};
+    const Words *options = &source->options.nvrtc;
+    tool_fail(compilation->log, compilation->status, error);
+    if (compilation->bad_option)
         error->code = ERR_BAD_ARGUMENT;
+    bool would_help = false;
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        would_help |= text_contains(compilation->log, signs[i]);
+    if (would_help && !strstr(error->message, "-default-device") &&
+        words_find(options, "--device-as-default-execution-space") == options->count)
+        error_set(error, error->code,
+                  "%s (the source has host code; the option -default-device compiles whatever "
+                  "lacks __device__ for the device)",
+                  process_copy(str_from(error->message)));
     return false;
 }
 
-bool source_compile(Source *source, Target target, Code *code, Error *error) {
-    *code = (Code){.name = source->name,
-                   .target = source->options.target.number ? source->options.target : target};
-    if (!nvrtc_load(error) ||
-        !process_run_tool(compilation_run, &(Compilation){source, code}, error))
+bool source_compile(Source *source, Target target, bool typed, Code *code, Error *error) {
+    Compilation compilation = {
+        source, source->options.target.number ? source->options.target : target,
+        .options = source->options.nvrtc, .expressions = source->expressions};
+    if (typed ? !signatures_compile(source, &compilation, error)
+              : !compilation_run(&compilation, error))
         return false;
+    process_log(compilation.log);
+    if (!compilation.accepted)
+        return source_refuse(source, &compilation, error);
+    source->symbols = compilation.symbols;
+    *code = (Code){source->name, compilation.cubin, compilation.ltoir, compilation.ptx,
+                   .target = compilation.target};
     Cubin cubin = {0};
     if (code->cubin.size && !cubin_open(code->cubin, &cubin, error))
         return false;

@@ -1,0 +1,11 @@
+/* Describes a kernel's parameters, from their C++ types and from how its PTX passes them. */
+#pragma once
+
+#include "daemon/compiler/binary/ptx.h"
+#include "proto/pack.h"
+
+/*
+ * Adds `params` to an open map, unless both `list` and `declared` are NULL. `list` is the
+ * demangler's text, such as "(float const*, int)".
+ */
+void params_pack(Pack *pack, const char *list, const PtxKernel *declared);
