@@ -1,0 +1,1 @@
+# Correlation of banks that lie in host memory.
