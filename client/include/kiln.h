@@ -80,6 +80,11 @@ typedef struct kiln_options {
     bool (*interrupt)(void *context); /* as kiln_set_interrupt */
     void *interrupt_context;
     bool coredump; /* isolated, and a fault leaves a GPU core dump in the operator's folder */
+    /*
+     * If no socket is named and no daemon is found, this command starts a private one, as in
+     * {"kilnd", NULL}. With NULL, a private daemon is used only if it is running.
+     */
+    const char *const *daemon;
 } kiln_options;
 
 typedef struct kiln_device {

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "client/lib/private.h"
 #include "client/lib/state.h"
 
 enum {
@@ -33,18 +34,19 @@ static const char *environment(const char *name) {
     return value && *value ? value : NULL;
 }
 
-/* The user's own socket if it exists, else the system's; if neither does, the user's is blamed. */
-static char *socket_choose(const char *given) {
+/* The socket that is named, or else the user's or the system's if it exists, or the private one. */
+static char *socket_choose(const char *given, bool *is_private) {
     if (given || (given = environment("KILN_SOCKET")))
         return strdup(given);
     const char *folder = environment("XDG_RUNTIME_DIR");
     char *path = NULL;
     if (folder && asprintf(&path, "%s/kiln.sock", folder) < 0)
         return NULL;
-    if (path && (access(path, F_OK) == 0 || (access(system_socket, F_OK) < 0 && errno == ENOENT)))
+    if (path && access(path, F_OK) == 0)
         return path;
     free(path);
-    return strdup(system_socket);
+    *is_private = access(system_socket, F_OK) < 0 && errno == ENOENT;
+    return *is_private ? private_socket() : strdup(system_socket);
 }
 
 static kiln_code socket_connect(kiln *k, uint64_t deadline, Link *link) {
@@ -174,7 +176,8 @@ static kiln_code session_open(kiln *k, const kiln_options *options) {
     if (code)
         return code;
     k->options = given;
-    k->options.socket = socket_choose(given.socket);
+    bool is_private = false;
+    k->options.socket = socket_choose(given.socket, &is_private);
     k->options.name =
         strndup(given.name ? given.name : program_invocation_short_name, NAME_SIZE_MAX);
     if (!k->options.socket || !k->options.name)
@@ -184,7 +187,8 @@ static kiln_code session_open(kiln *k, const kiln_options *options) {
     k->polling.spare_cores =
         sched_getaffinity(0, sizeof cores, &cores) < 0 || CPU_COUNT(&cores) >= SPARE_CORES_MIN;
     Value result = NULL;
-    code = hello_exchange(k, &result);
+    code = is_private ? private_connect(k, given.daemon, hello_exchange, &result)
+                      : hello_exchange(k, &result);
     return code ? code : hello_keep(k, result);
 }
 

@@ -26,5 +26,6 @@ typedef struct {
     char **argv; /* read again for a reload */
     uv_timer_t watchdog;
     uv_signal_t signals[3];
+    uint64_t needed_at; /* when there last was a client or a named buffer */
     int exit_status;
 } Supervisor;

@@ -7,6 +7,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/common/confine.h"
+#include "daemon/common/instrumented.h"
 #include "daemon/supervisor/calls.h"
 #include "daemon/supervisor/clients/access.h"
 #include "daemon/supervisor/clients/placement.h"
@@ -60,14 +61,19 @@ static void supervisor_start_if_probed(Supervisor *supervisor) {
     if (core->started || core->draining || !fleet_has_probed(&supervisor->fleet))
         return;
     if (!devices_report(core)) {
+        Error error = {0};
+        error_set(&error, ERR_NO_DEVICE, "kilnd has no usable device: %s",
+                  core->devices[0].failure.message);
+        listener_refuse_waiting(&supervisor->listener, &error);
         supervisor->exit_status = EXIT_FAILURE;
         supervisor_stop(supervisor);
         return;
     }
     if (!core->landlock)
-        log_line(LEVEL_WARNING, "this kernel lacks Landlock, so %s",
+        log_line(LEVEL_WARNING, "without Landlock, %s: %s",
                  core->config.allow_unconfined ? "clients can read the daemon's files"
-                                               : "only the daemon's own user is served");
+                                               : "only the daemon's own user is served",
+                 confine_landlock_obstacle());
     core->started = true;
     listener_start(&supervisor->listener);
     log_line(LEVEL_INFO, "ready on %s", listener_name(&supervisor->listener));
@@ -87,6 +93,7 @@ static void hello_received(void *context, Peer *peer, const HelloRequest *hello)
         stats_pack(supervisor, peer->user, &peer->reply);
         peer_answer(peer);
     } else {
+        supervisor->needed_at = core_now(&supervisor->core);
         session_hello(&supervisor->sessions, peer, hello);
         supervisor_place(supervisor);
     }
@@ -117,6 +124,25 @@ static bool supervisor_is_idle(const Supervisor *supervisor) {
            !builds_are_running(&supervisor->builds);
 }
 
+static bool supervisor_is_needed(const Supervisor *supervisor) {
+    list_for_each(User, user, &supervisor->registry.users, link)
+        if (!list_is_empty(&user->named))
+            return true;
+    return !supervisor->core.started || !list_is_empty(&supervisor->registry.sessions);
+}
+
+static void supervisor_stop_if_unneeded(Supervisor *supervisor) {
+    const Core *core = &supervisor->core;
+    uint64_t patience = core->config.exit_when_idle;
+    if (!patience || core->draining || supervisor_is_needed(supervisor)) {
+        supervisor->needed_at = core_now(core);
+    } else if (core_now(core) >= supervisor->needed_at + patience &&
+               !peers_are_waiting(&supervisor->peers)) {
+        log_line(LEVEL_INFO, "stopping, as there is no client and no named buffer");
+        supervisor_stop(supervisor);
+    }
+}
+
 static void supervisor_tick(uv_timer_t *timer) {
     Supervisor *supervisor = CONTAINER_OF(timer, Supervisor, core.ticker);
     Core *core = &supervisor->core;
@@ -129,6 +155,7 @@ static void supervisor_tick(uv_timer_t *timer) {
     pressure_review(&supervisor->pressure);
     supervisor_start_if_probed(supervisor);
     supervisor_place(supervisor);
+    supervisor_stop_if_unneeded(supervisor);
     if (core->draining && list_is_empty(&supervisor->fleet.workers) &&
         !builds_are_running(&supervisor->builds))
         uv_stop(core->loop);
@@ -154,6 +181,7 @@ static void config_keep_fixed(Config *fresh, Config *old) {
     SWAP(fresh->coredump_dir, old->coredump_dir);
     SWAP(fresh->cuda_home, old->cuda_home);
     fresh->device = old->device;
+    fresh->instrumented = old->instrumented;
     fresh->warm_fft_count = old->warm_fft_count;
     memcpy(fresh->warm_ffts, old->warm_ffts, sizeof fresh->warm_ffts);
 }
@@ -202,6 +230,7 @@ static void process_prepare(const Config *config) {
     uv_disable_stdio_inheritance();
     if (config->cuda_home)
         setenv("CUDA_HOME", config->cuda_home, 1);
+    instrumented_set(config->instrumented);
 }
 
 static void handles_start(Supervisor *supervisor) {

@@ -37,10 +37,15 @@ bool access_check(const Config *config, uid_t uid, Error *error) {
         return fail(error, ERR_DENIED,
                     "the CPU device runs clients' code natively, so it serves only uid %u",
                     geteuid());
+    if (config->instrumented)
+        return fail(error, ERR_DENIED,
+                    "this daemon is instrumented and its workers are unconfined, so it serves "
+                    "only uid %u",
+                    geteuid());
     if (!config->allow_unconfined && !confine_has_landlock())
         return fail(error, ERR_DENIED,
-                    "this kernel lacks Landlock, so the daemon serves only uid %u unless the "
-                    "operator sets allow_unconfined",
-                    geteuid());
+                    "without Landlock the daemon serves only uid %u, unless the operator sets "
+                    "allow_unconfined: %s",
+                    geteuid(), confine_landlock_obstacle());
     return true;
 }

@@ -104,6 +104,12 @@ void listener_start(Listener *listener) {
     uv_poll_start(&listener->poll, UV_READABLE, listener_polled);
 }
 
+void listener_refuse_waiting(Listener *listener, const Error *error) {
+    for (int i = 0, fd;
+         i < SOMAXCONN && (fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0; i++)
+        socket_refuse(fd, 0, error);
+}
+
 void listener_close(Listener *listener) {
     struct stat status;
     if (listener->bound.st_ino && lstat(listener->address.sun_path, &status) == 0 &&

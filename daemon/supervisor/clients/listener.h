@@ -23,6 +23,8 @@ typedef struct {
  */
 bool listener_open(Listener *listener, Peers *peers, Error *error);
 void listener_start(Listener *listener);
+/* Tells those who have connected why the daemon will not start. */
+void listener_refuse_waiting(Listener *listener, const Error *error);
 void listener_close(Listener *listener);
 /* For the log. */
 const char *listener_name(const Listener *listener);

@@ -27,6 +27,7 @@ typedef struct {
     DeviceChoice device;
     uint64_t spares;       /* 1 for each device */
     bool allow_unconfined; /* serve other users even where the kernel lacks Landlock */
+    bool instrumented;     /* workers run unconfined, under a profiler or a checker */
     bool verbose;
 
     /* [limits] */
@@ -36,6 +37,7 @@ typedef struct {
     uint64_t hello_timeout;   /* 5 s */
     uint64_t resume_timeout;  /* 60 s */
     uint64_t idle_timeout;    /* 10 min: a worker without clients retires */
+    uint64_t exit_when_idle;  /* 0: never */
     uint64_t drain_timeout;   /* 10 s */
     uint64_t compiler_memory; /* 4 GiB */
     uint64_t memory_cache;    /* 64 MiB of artifacts held in memory, for all users together */

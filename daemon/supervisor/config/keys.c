@@ -16,6 +16,7 @@ const Key config_keys[] = {
     {DAEMON(device, DEVICE), "cuda", .help = "cuda for every GPU, cuda:0,2 for some, cpu for the host, cpu:N for N such devices"},
     {DAEMON(spares, COUNT), "1", "0", "16", "workers kept ready on each device"},
     {DAEMON(allow_unconfined, BOOL), .help = "serve other users even where the kernel lacks Landlock"},
+    {DAEMON(instrumented, BOOL), .help = "let a profiler or checker into the workers, which then run unconfined; serves only the daemon's own user"},
     {DAEMON(verbose, BOOL), .help = "log in more detail"},
 
     {LIMIT(default_timeout, TIME), "60s", "1ms", "30d", "deadline of work that names none"},
@@ -24,6 +25,7 @@ const Key config_keys[] = {
     {LIMIT(hello_timeout, TIME), "5s", "1ms", "1h", "time for a new connection to say hello"},
     {LIMIT(resume_timeout, TIME), "60s", "0", "30d", "how long a session waits for its client after a fault"},
     {LIMIT(idle_timeout, TIME), "10min", "0", "30d", "when a worker without clients retires"},
+    {LIMIT(exit_when_idle, TIME), "0", "0", "30d", "exit after so long without a client or a named buffer; 0 is never"},
     {LIMIT(drain_timeout, TIME), "10s", "0", "30d", "how long a stopping daemon waits for work in flight"},
     {LIMIT(compiler_memory, SIZE), "4GiB", "16MiB", "1024TiB", "address space of one compile"},
     {LIMIT(memory_cache, SIZE), "64MiB", "0", "1024TiB", "compiled code held in memory, for all users together"},

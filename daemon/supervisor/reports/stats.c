@@ -1,4 +1,5 @@
 #include "daemon/supervisor/reports/stats.h"
+#include "daemon/common/confine.h"
 
 #include "daemon/supervisor/registry/names.h"
 
@@ -137,6 +138,8 @@ void stats_pack(Supervisor *supervisor, const User *asker, Pack *pack) {
     pack_f64(pack, "uptime_s", (double)(core_now(core) - core->start_time) / 1000);
     pack_text(pack, "compiler", supervisor->builds.compiler_version);
     pack_bool(pack, "landlock", core->landlock);
+    if (!core->landlock)
+        pack_text(pack, "landlock_obstacle", confine_landlock_obstacle());
     devices_pack(&supervisor->fleet, pack);
     workers_pack(&supervisor->fleet, asker, pack);
     clients_pack(asker, pack);

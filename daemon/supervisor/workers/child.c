@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "daemon/common/instrumented.h"
 #include "daemon/common/memfile.h"
 #include "daemon/common/paths.h"
 
@@ -39,6 +40,8 @@ bool child_spawn(uv_loop_t *loop, uv_process_t *process, const char *const *argu
     bool found = paths_libexec(arguments[0], path, error);
     char *environment[ENVIRONMENT_MAX];
     environment_select(environment);
+    /* A profiler or checker follows the workers by variables of its own. */
+    bool followed = is_instrumented() && strcmp(arguments[0], "kiln-worker") == 0;
     uv_stdio_container_t stdio[3 + CHILD_FDS_MAX] = {
         {UV_IGNORE}, {UV_IGNORE}, {UV_INHERIT_FD, {.fd = STDERR_FILENO}}};
     for (size_t i = 0; i < fd_count; i++)
@@ -48,7 +51,7 @@ bool child_spawn(uv_loop_t *loop, uv_process_t *process, const char *const *argu
                           &(uv_process_options_t){.exit_cb = on_exit,
                                                   .file = path,
                                                   .args = (char **)arguments,
-                                                  .env = environment,
+                                                  .env = followed ? environ : environment,
                                                   .flags = UV_PROCESS_DETACHED,
                                                   .stdio_count = 3 + (int)fd_count,
                                                   .stdio = stdio});
