@@ -14,7 +14,7 @@ import pytest
 from support import compile_kernels
 
 import kiln
-from kiln import _msgpack
+from kiln import _native
 
 
 def test_codec_agrees_with_stock_msgpack(rng):
@@ -29,9 +29,9 @@ def test_codec_agrees_with_stock_msgpack(rng):
         "arrays": [[0] * n for n in edges],
         "maps": [{str(i): i for i in range(n)} for n in edges],
     }
-    assert msgpack.unpackb(_msgpack.pack(value, pytest.fail)) == value
-    assert _msgpack.unpack(msgpack.packb(value)) == value
-    assert _msgpack.unpack(msgpack.packb(0.5, use_single_float=True)) == 0.5
+    assert msgpack.unpackb(_native.pack(value, pytest.fail)) == value
+    assert _native.unpack(msgpack.packb(value)) == value
+    assert _native.unpack(msgpack.packb(0.5, use_single_float=True)) == 0.5
 
 
 def test_every_code_has_an_exception_that_pickles(root):
@@ -81,7 +81,7 @@ def test_unchecked_refusal_comes_with_the_next_wait(daemon):
         add, data = compile_kernels(gpu)["add"], gpu.alloc(1, np.int32)
         for _ in range(500):
             add(1, 1, (data, 1))
-        add(1, 1, (gpu.alloc(4), np.float32(1)))  # its buffer is garbage at once
+        add(1, 4096, (gpu.alloc(1, np.int32), 1))  # its buffer is garbage at once
         with pytest.raises(kiln.BadArgumentError, match="an earlier launch"):
             gpu.sync()
         assert data.read() == 500

@@ -93,8 +93,8 @@ def test_packed_arguments_and_a_plain_int_as_float(gpu, module):
     ("amount", "message"),
     [
         (1.5, "add, argument 1: expected an integer"),
-        (2**32, "does not fit 32 bits"),
-        (-(2**31) - 1, "does not fit 32 bits"),
+        (2**32, "is out of range"),
+        (-(2**31) - 1, "is out of range"),
         ("7", "a str cannot be passed"),
         (np.zeros(1, np.int32), "upload"),
         (np.int64(1), "add"),
@@ -111,7 +111,7 @@ def test_wrong_arguments_are_refused_and_nothing_runs(gpu, module, amount, messa
 
 def test_wrong_calls_are_refused(gpu, module):
     data = gpu.alloc(1, np.int32)
-    with pytest.raises(kiln.BadArgumentError, match="type for 3 is unknown"):
+    with pytest.raises(kiln.BadArgumentError, match="expected a struct"):
         module["job"](1, 1, (3,))
     with pytest.raises(kiln.BadArgumentError, match="takes 2 arguments, not 1"):
         module["add"](1, 1, (data,))

@@ -1,6 +1,12 @@
 """Run GPU work through kilnd. Start with `kiln.connect()`; the PTX builder is `kiln.ptx`."""
 
-from . import ptx
+import os
+
+# A build of the extension in this folder is found before the wheel's own.
+if _folder := os.environ.get("KILN_LIBRARY_DIR"):
+    __path__.insert(0, os.path.abspath(_folder))
+
+from . import _native, ptx
 from ._arguments import Callback
 from ._connection import Connection, connect, stats
 from ._memory import Buffer
@@ -29,6 +35,8 @@ from .errors import (
     UnsupportedError,
     WorkInterruptedError,
 )
+
+__version__ = _native.VERSION
 
 __all__ = [
     "PEAK",

@@ -1,118 +1,105 @@
-"""Turns Python values into launch arguments."""
+"""Prepares Python values as arguments. The extension checks them against a kernel's parameters."""
 
 from __future__ import annotations
 
-import ctypes
 import enum
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ._memory import Buffer, as_array
+from ._values import as_array, element_of
 from .errors import BadArgumentError
 
 Arguments = Sequence[Any] | bytes
 """A value for each parameter, or the bytes of them all."""
-Param = Mapping[str, Any]
-_UNKNOWN: Param = {"kind": "unknown", "size": 0}
+
+_NUMBER_CODES = "?bBhHiIlLqQefdFD"
+NUMBER_TYPES = {
+    dtype.type: bytes([ord(dtype.kind), dtype.itemsize]) for dtype in map(np.dtype, _NUMBER_CODES)
+}
+"""The kind and size of each NumPy scalar that a kernel can take."""
 
 
-def _typed(scalar: np.generic) -> Any:
-    """Numbers keep their type on the wire, so that the daemon can check it."""
-    kind, size = scalar.dtype.kind, scalar.dtype.itemsize
-    if kind == "b":
-        return {"bool": bool(scalar)}
-    if kind in "iuf" and size <= 8:
-        return {f"{kind}{8 * size}": scalar.item()}
-    return as_array(scalar).tobytes()
-
-
-def _plain(value: float, param: Param) -> Any:
-    kind, bits = param["kind"], 8 * param["size"]
-    if kind == "float":
-        return {f"f{bits}": float(value)}
-    if kind != "integer":
-        raise BadArgumentError(f"the type for {value} is unknown; pass a NumPy or ctypes value")
-    if not isinstance(value, int):
-        raise BadArgumentError(f"expected an integer, got the float {value}")
-    # Compiled code does not say whether an integer is signed, so both ranges are accepted.
-    if not -(2 ** (bits - 1)) <= value < 2**bits:
-        raise BadArgumentError(f"{value} does not fit {bits} bits")
-    return {f"{'i' if value < 0 else 'u'}{bits}": int(value)}
-
-
-def _cffi_bytes(value: object) -> bytes | None:
+def _cffi_value(value: object) -> Any:
     cffi = sys.modules.get("_cffi_backend")  # loaded already if the value is one of its own
     if cffi is None or not isinstance(value, cffi._CDataBase):
         return None
     ctype = cffi.typeof(value)
-    if ctype.kind not in ("pointer", "array"):
-        value = cffi.newp(cffi.new_pointer_type(ctype), value)
-    elif not value:
-        raise BadArgumentError("a null cffi pointer has no contents")
-    return bytes(cffi.buffer(value))
-
-
-def _bytes(value: Any, param: Param) -> bytes:
-    if (contents := _cffi_bytes(value)) is not None:
+    if ctype.kind in ("pointer", "array"):
+        if not value:
+            raise BadArgumentError("a null cffi pointer has no contents")
+        return bytes(cffi.buffer(value))
+    contents = bytes(cffi.buffer(cffi.newp(cffi.new_pointer_type(ctype), value)))
+    if ctype.kind == "struct" or ctype.kind == "union":
         return contents
-    if isinstance(value, np.ndarray):
-        if param["kind"] == "integer":
-            raise BadArgumentError("a kernel cannot reach a NumPy array; upload() it first")
-        return as_array(value).tobytes()
+    if "complex" in ctype.cname.lower():
+        kind = "c"
+    elif ctype.cname in ("float", "double", "long double"):
+        kind = "f"
+    else:
+        kind = "i" if int(value) < 0 else "u"
+    return simplify(np.frombuffer(contents, f"{kind}{len(contents)}")[0])
+
+
+def _numpy_value(array: np.ndarray[Any, Any]) -> Any:
+    array = as_array(array)
+    if not array.shape and array.dtype.type in NUMBER_TYPES:
+        return array[()]
+    if array.dtype.kind != "V" and array.dtype.type not in NUMBER_TYPES:
+        raise BadArgumentError(f"a value of type {array.dtype} cannot be passed")
+    return array.tobytes(), element_of(array.dtype)
+
+
+def simplify(value: Any) -> Any:
+    """Reduces a value to a number, to untyped bytes, or to an array's bytes and element type.
+
+    One of kiln's own objects comes back as it is.
+    """
+    if hasattr(value, "_wire"):
+        return value
+    if isinstance(value, enum.Enum):
+        return simplify(value.value)
+    if isinstance(value, np.generic | np.ndarray):
+        return _numpy_value(np.asarray(value))
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float | complex):
+        return float(value) if isinstance(value, float) else complex(value)
+    if (contents := _cffi_value(value)) is not None:
+        return contents
+    if hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__"):
+        raise BadArgumentError("a kernel cannot reach an array in this process; upload() it first")
     try:
-        return memoryview(value).tobytes()
+        view = memoryview(value)
     except TypeError:
         raise BadArgumentError(f"a {type(value).__name__} cannot be passed") from None
+    # ctypes and the array module say what numbers they hold. Plain bytes claim to be "B".
+    code = view.format.lstrip("@=<>!")
+    if len(code) == 1 and code in _NUMBER_CODES and (code != "B" or view.nbytes == 1 > view.ndim):
+        return _numpy_value(np.asarray(view))
+    return view.tobytes()
 
 
-def _argument(value: Any, param: Param) -> Any:
-    if isinstance(value, Buffer):
-        return value
-    if type(value) in (int, float):
-        return _plain(value, param)
-    if isinstance(value, np.generic):
-        return _typed(value)
-    if isinstance(value, enum.Enum):
-        return _argument(value.value, param)
-    if isinstance(value, ctypes._SimpleCData) and memoryview(value).format[-1] in "?bBhHiIlLqQfd":
-        value = np.asarray(value)
-    if isinstance(value, np.ndarray) and not value.shape and not value.dtype.hasobject:
-        return _typed(as_array(value).flat[0])
-    if isinstance(value, int | float):
-        return _plain(value, param)
-    return {"u64": 0} if value is None else _bytes(value, param)
-
-
-def _arguments(owner: str, values: Arguments, params: Sequence[Param] | None) -> list[Any] | bytes:
-    if isinstance(values, bytes):
-        return values
-    if not isinstance(values, tuple) and not isinstance(values, Sequence):
+def argument_tuple(owner: str, values: Sequence[Any]) -> tuple[Any, ...]:
+    if not isinstance(values, Sequence):
         raise BadArgumentError(f"{owner}: the arguments must be a tuple, not {values!r}")
-    if params is not None and len(values) != len(params):
-        raise BadArgumentError(f"{owner} takes {len(params)} arguments, not {len(values)}")
-    encoded = []
-    for index, value in enumerate(values):
-        try:
-            encoded.append(_argument(value, params[index] if params else _UNKNOWN))
-        except BadArgumentError as error:
-            raise BadArgumentError(f"{owner}, argument {index}: {error}") from None
-    return encoded
+    return tuple(values)
 
 
-class KernelArguments:
-    """A launch's arguments, with what a graph needs to convert others in their place."""
-
-    def __init__(self, kernel: str, params: Sequence[Param], values: Arguments) -> None:
-        self.kernel = kernel
-        self.params = params
-        self._encoded = _arguments(kernel, values, params)
-
-    def _wire(self) -> list[Any] | bytes:
-        return self._encoded
+def _member(value: Any) -> Any:
+    """One of a callback's params. Numbers keep their type on the wire, which tells their place."""
+    simple = np.uint64(0) if value is None else simplify(value)
+    if isinstance(simple, int | float | complex) and not isinstance(simple, np.generic):
+        raise BadArgumentError(f"the type for {value} is unknown; pass a NumPy or ctypes value")
+    if not isinstance(simple, np.generic):
+        return simple[0] if isinstance(simple, tuple) else simple
+    kind, bits = simple.dtype.kind, 8 * simple.dtype.itemsize
+    if kind == "c":
+        return simple.tobytes()
+    return {"bool" if kind == "b" else f"{kind}{bits}": simple.item()}
 
 
 @dataclass(frozen=True)
@@ -129,4 +116,12 @@ class Callback:
     params_global: str | None = None
 
     def _wire(self) -> dict[str, Any]:
-        return {**vars(self), "params": _arguments(self.name, self.params, None) or None}
+        if isinstance(self.params, bytes):
+            return {**vars(self), "params": self.params or None}
+        members = []
+        for index, value in enumerate(argument_tuple(self.name, self.params)):
+            try:
+                members.append(_member(value))
+            except BadArgumentError as error:
+                raise BadArgumentError(f"{self.name}, argument {index}: {error}") from None
+        return {**vars(self), "params": members or None}

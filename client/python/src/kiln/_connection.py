@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
-from ._library import Options, c_string, unsigned
 from ._memory import Buffer
 from ._modules import Input, Kernel, Module
-from ._session import Attributes, Session
+from ._session import Attributes, Session, Socket
 from ._signal import SignalSession
 from ._streams import Event, Graph, Stream
-
-Socket = str | os.PathLike[str] | None
 
 
 class Connection(SignalSession):
@@ -73,7 +69,10 @@ class Connection(SignalSession):
 
     def sync(self, timeout_ms: int | None = None) -> None:
         """Waits for all earlier work, which then counts as kept whatever faults later."""
-        self.call("sync", timeout_ms=timeout_ms)
+        if timeout_ms is None:
+            self._sync()
+        else:
+            self.call("sync", timeout_ms=timeout_ms)
 
     @property
     def done(self) -> bool:
@@ -108,10 +107,6 @@ class Connection(SignalSession):
         return self.call("clear_cache")
 
 
-def _options(socket: Socket, **fields: object) -> Options:
-    return Options(socket=None if socket is None else c_string(os.fspath(socket)), **fields)
-
-
 def connect(
     socket: Socket = None,
     *,
@@ -124,17 +119,15 @@ def connect(
     """Connects to `socket`, $KILN_SOCKET, $XDG_RUNTIME_DIR/kiln.sock or /run/kiln/kiln.sock.
 
     `isolated` asks for a worker of one's own, and `coredump` for one that writes a GPU core dump
-    when it faults. With `checked=False` launches and other queued work do not wait to be accepted,
-    and a refusal is raised by the next call that waits.
+    when it faults. With `checked=False` no queued work waits to be accepted, and a refusal by the
+    daemon is raised by the next call that waits.
     """
-    options = _options(socket, isolated=isolated, checked=checked, coredump=coredump)
-    options.pick_device = device is not None
-    options.name = None if name is None else c_string(name)
-    options.device = unsigned("device", device or 0, 32)
-    return Connection(options)
+    return Connection(
+        socket, name=name, device=device, isolated=isolated, checked=checked, coredump=coredump
+    )
 
 
 def stats(socket: Socket = None) -> dict[str, Any]:
     """The daemon's statistics, without opening a session."""
-    with Session(_options(socket, stats_only=True)) as session:
+    with Session(socket, stats_only=True) as session:
         return dict(session._hello["stats"])

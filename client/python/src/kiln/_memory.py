@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 import mmap
-import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._library import AllocOptions, c_string, unsigned
+from . import _native
+from ._indexing import Index, select
 from ._session import Attributes, Handle, Session
+from ._values import Shape as Shape
+from ._values import as_array as as_array
+from ._values import c_string, device_dtype, element_of, unsigned
+from ._values import dimensions as dimensions
 from .errors import BadArgumentError
 
 if TYPE_CHECKING:
@@ -22,54 +25,33 @@ if TYPE_CHECKING:
 
 Kind = Literal["device", "host", "pool", "managed"]
 Location = Literal["device", "host"]
-Shape = int | Sequence[int]
 _KINDS: tuple[Kind, ...] = get_args(Kind)
-
-
-def as_array(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
-    """`data` as the device reads it: contiguous and in the host's byte order."""
-    array = np.asarray(memoryview(data) if isinstance(data, bytes) else data, dtype)
-    return np.asarray(array, device_dtype(array.dtype), order="C")
-
-
-def device_dtype(dtype: DTypeLike) -> np.dtype[Any]:
-    found = np.dtype(dtype)
-    if found.hasobject or not found.itemsize:
-        raise BadArgumentError(f"a buffer cannot hold {found}")
-    return found if found.isnative else found.newbyteorder("=")
-
-
-def dimensions(shape: Shape) -> tuple[int, ...]:
-    lengths: Any = shape if hasattr(shape, "__len__") else [shape]
-    return tuple(map(operator.index, lengths))
 
 
 class Allocation(Handle):
     """What a buffer shares with its views."""
 
-    def __init__(self, session: Session, number: int) -> None:
+    def __init__(self, session: Session, number: int, address: int, size: int, kind: int) -> None:
         super().__init__(session, number)
+        self.address = address
+        self.size = size
+        self.kind = _KINDS[kind]
         self.mapping: mmap.mmap | None = None
-        self.refresh()
-
-    def refresh(self) -> None:
-        extent = self._session._lib.kiln_buffer_info(self._session._pointer, self._number).contents
-        self.address: int = extent.address
-        self.size: int = extent.size
-        self.kind: Kind = _KINDS[extent.kind]
+        if self.kind in ("pool", "managed"):
+            session._perishable.add(self)
 
 
-class Buffer:
+class Buffer(_native.View):
     """Freed by `free`, by `with`, or once it and its views are garbage."""
+
+    _memory: Allocation
 
     def __init__(
         self, memory: Allocation, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
     ) -> None:
-        self._memory = memory
+        super().__init__(memory, offset, dtype, element_of(dtype))
         self._session = memory._session
-        self._offset = offset
         self.shape = shape
-        self.dtype = dtype
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
 
@@ -78,12 +60,19 @@ class Buffer:
         return self._memory.kind
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
     def address(self) -> int:
         """As kernels see it, for a struct's member. It does not keep the buffer alive."""
         return self._memory.address + self._offset
 
     def __repr__(self) -> str:
         return f"<kiln.Buffer {self.dtype} {self.shape} in {self.kind} memory>"
+
+    def __reduce__(self) -> Any:
+        return self._session.__reduce__()
 
     def _wire(self) -> dict[str, Any]:
         return {"buffer": self._memory, "offset": self._offset or None}
@@ -96,16 +85,20 @@ class Buffer:
             raise TypeError("a buffer without dimensions has no length")
         return self.shape[0]
 
-    def __getitem__(self, index: int | slice) -> Buffer:
-        """A view of one row, or of a run of rows."""
-        rows = range(len(self))[index]
-        row_size = math.prod(self.shape[1:]) * self.dtype.itemsize
-        if isinstance(rows, int):
-            return Buffer(self._memory, self._offset + rows * row_size, self.shape[1:], self.dtype)
-        if rows.step != 1:
-            raise IndexError("a view is contiguous, so its step must be 1")
-        shape = (len(rows), *self.shape[1:])
-        return Buffer(self._memory, self._offset + rows.start * row_size, shape, self.dtype)
+    def __iter__(self) -> Iterator[Buffer]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: Index) -> Buffer:
+        """A view of what NumPy would select, which must be one contiguous run."""
+        start, shape = select(self.shape, index)
+        return Buffer(self._memory, self._offset + start * self.dtype.itemsize, shape, self.dtype)
+
+    def __setitem__(self, index: Index, data: ArrayLike) -> None:
+        self[index].write(data)
+
+    def reshape(self, shape: Shape, *more: int) -> Buffer:
+        """A view of the same elements. One length may be -1."""
+        return self.view(self.dtype, (*dimensions(shape), *more))
 
     def view(self, dtype: DTypeLike, shape: Shape = -1) -> Buffer:
         """The same bytes as another type and shape. One length may be -1."""
@@ -117,13 +110,14 @@ class Buffer:
         return Buffer(self._memory, self._offset, full, dtype)
 
     def _transfer(
-        self, function: Any, array: NDArray[Any], stream: Stream | None, timeout_ms: int
+        self, write: bool, array: NDArray[Any], stream: Stream | None, timeout_ms: int
     ) -> None:
         session = self._session
         queue = stream._number_in(session) if stream else 0
         where = (self._memory._number_in(session), self._offset)
         timeout_ms = unsigned("timeout_ms", timeout_ms, 32)
-        session._invoke(function, *where, array.ctypes.data, self.nbytes, queue, timeout_ms)
+        address = array.__array_interface__["data"][0]
+        session._transfer(write, *where, address, self.nbytes, queue, timeout_ms)
 
     def write(self, data: ArrayLike, *, stream: Stream | None = None, timeout_ms: int = 0) -> None:
         """Converts and broadcasts `data` as `numpy.copyto` would. It is free again on return."""
@@ -131,7 +125,7 @@ class Buffer:
         if (array.dtype, array.shape) != (self.dtype, self.shape):
             source, array = array, np.empty(self.shape, self.dtype)
             np.copyto(array, source)
-        self._transfer(self._session._lib.kiln_write_on, array, stream, timeout_ms)
+        self._transfer(True, array, stream, timeout_ms)
 
     def read(
         self, out: NDArray[Any] | None = None, *, stream: Stream | None = None, timeout_ms: int = 0
@@ -141,7 +135,7 @@ class Buffer:
             out = np.empty(self.shape, self.dtype)
         elif (out.dtype, out.shape) != (self.dtype, self.shape) or not out.flags.carray:
             raise BadArgumentError(f"out must be writable, contiguous {self.dtype} {self.shape}")
-        self._transfer(self._session._lib.kiln_read_on, out, stream, timeout_ms)
+        self._transfer(False, out, stream, timeout_ms)
         return out
 
     @property
@@ -181,9 +175,7 @@ class Buffer:
 
     def export(self) -> tuple[int, int]:
         """The whole allocation's descriptor, which the caller closes, and the bytes to map."""
-        session, fd, size = self._session, ctypes.c_int(), ctypes.c_uint64()
-        session._invoke(session._lib.kiln_export, self._memory._number_in(session), fd, size)
-        return fd.value, size.value
+        return self._session._export(self._memory._number_in(self._session))
 
     def advise(self, advice: str, location: Location = "device") -> None:
         self._session.call("advise", **self._range(), advice=advice, location=location)
@@ -197,8 +189,7 @@ class Buffer:
         if self.nbytes != memory.size:
             raise BadArgumentError("a part of a buffer cannot be published")
         with session._lock:
-            session._invoke(session._lib.kiln_publish, memory._number_in(session), c_string(name))
-            memory.refresh()
+            memory.address = session._publish(memory._number_in(session), c_string(name))
 
     def attributes(self, of: Literal["pointer", "range"] = "pointer") -> Attributes:
         return Attributes(
@@ -220,13 +211,6 @@ class Buffer:
 class MemorySession(Session):
     """A connection's ways to get a buffer."""
 
-    def _allocate(self, function: Any, *arguments: object) -> Buffer:
-        number = ctypes.c_uint64()
-        with self._lock:
-            self._invoke(function, *arguments, number)
-            memory = Allocation(self, number.value)
-        return Buffer(memory, 0, (memory.size,), np.dtype(np.uint8))
-
     def alloc(
         self,
         shape: Shape,
@@ -241,10 +225,9 @@ class MemorySession(Session):
         shape = tuple(unsigned("a length", length) for length in dimensions(shape))
         dtype = device_dtype(dtype)
         size = unsigned("the size", math.prod(shape) * dtype.itemsize)
-        options = AllocOptions(ctypes.sizeof(AllocOptions), _KINDS.index(kind), exportable)
         # The daemon has no empty buffers, but NumPy has empty arrays.
-        whole = self._allocate(self._lib.kiln_alloc_with, max(size, 1), options)
-        return whole[:size].view(dtype, shape)
+        memory = Allocation(self, *self._alloc(max(size, 1), _KINDS.index(kind), exportable))
+        return Buffer(memory, 0, shape, dtype)
 
     def upload(
         self, data: ArrayLike, dtype: DTypeLike | None = None, *, kind: Kind = "device"
@@ -257,7 +240,8 @@ class MemorySession(Session):
 
     def open(self, name: str, dtype: DTypeLike = np.uint8, shape: Shape = -1) -> Buffer:
         """A published buffer. The daemon keeps only its bytes, so say what they are."""
-        return self._allocate(self._lib.kiln_open, c_string(name)).view(dtype, shape)
+        memory = Allocation(self, *self._open(c_string(name)))
+        return Buffer(memory, 0, (memory.size,), np.dtype(np.uint8)).view(dtype, shape)
 
     def names(self) -> dict[str, dict[str, Any]]:
         """This user's published buffers, each with its `kind`, `size` and `clients`."""

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._arguments import Arguments, KernelArguments
-from ._memory import Shape, as_array, dimensions
+from . import _native
+from ._arguments import NUMBER_TYPES, Arguments, argument_tuple, simplify
 from ._session import Attributes, Handle, Session
 from ._streams import Stream
+from ._values import Shape, as_array, dimensions
 from .errors import BadArgumentError
 
 
@@ -31,21 +33,32 @@ class Input:
         return vars(self)
 
 
+class _Found:
+    """What a module remembers of a kernel. A `Kernel` would keep the module alive in a cycle."""
+
+    def __init__(self, info: dict[str, Any]) -> None:
+        self.info = info
+        self.packed = _native.pack(info, repr)
+        # The most dynamic shared memory, and the latest size of a packed block, that the daemon
+        # has accepted in a launch; -1 before the first.
+        self.shared_accepted = self.packed_accepted = -1
+
+
 class Module(Handle):
     """Compiled code with globals of its own. `module[name]` is a kernel."""
 
-    def __init__(self, session: Session, result: Mapping[str, Any], uses: object = None) -> None:
+    def __init__(self, session: Session, result: Mapping[str, Any], bound: object = None) -> None:
         super().__init__(session, result["module"])
         self.cached: bool = result["cached"]
         self.log: str = result["log"]
         self.wall_ms: float = result["wall_ms"]
-        self._uses = uses  # buffers that its symbols are bound to
-        self._found: dict[str, dict[str, Any]] = {}
+        self._bound = bound  # keeps alive the buffers that its symbols are bound to
+        self._found: dict[str, _Found] = {}
 
     def __getitem__(self, name: str) -> Kernel:
         """By symbol, by a name expression given to the compile, or by an unambiguous C++ name."""
         if name not in self._found:
-            self._found[name] = self._session.call("kernel", module=self, kernel=name)
+            self._found[name] = _Found(self._session.call("kernel", module=self, kernel=name))
         return Kernel(self, self._found[name])
 
     def describe(self) -> dict[str, Any]:
@@ -70,12 +83,17 @@ class Module(Handle):
         self._session.call("write_global", module=self, name=name, offset=offset, data=raw)
 
 
-class Kernel:
+class Kernel(_native.Launcher):
     """Called like CuPy's RawKernel. It keeps its module alive."""
 
-    def __init__(self, module: Module, info: Mapping[str, Any]) -> None:
-        self.module = module
-        self.name: str = info["name"]
+    module: Module
+
+    def __init__(self, module: Module, found: _Found) -> None:
+        info, limits = found.info, module._session._hello["limits"]
+        bounds = limits["grid"], limits["block"]
+        super().__init__(module, found.packed, *bounds, NUMBER_TYPES, simplify)
+        self._found = found
+        self._shared_accepted, self._packed_accepted = found.shared_accepted, found.packed_accepted
         self.params: list[dict[str, Any]] = info["params"]
         self.registers: int = info["registers"]
         self.shared: int = info["shared"]
@@ -87,7 +105,16 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<kiln.Kernel {self.name}>"
 
-    def __call__(
+    def __reduce__(self) -> Any:
+        return self._session.__reduce__()
+
+    def _wire(self) -> int:
+        return int(self._found.info["index"])
+
+    def _arguments(self, args: Arguments) -> list[Any] | bytes:
+        return args if isinstance(args, bytes) else self._encode(argument_tuple(self.name, args))
+
+    def _launch(
         self,
         grid: Shape,
         block: Shape,
@@ -99,19 +126,34 @@ class Kernel:
         cooperative: bool = False,
         cluster: Shape | None = None,
     ) -> None:
-        """Queues a launch. The arguments are copied before it returns."""
+        """Queues a launch. The arguments are copied before it returns.
+
+        The extension's `__call__` posts the launches that it can vouch for, and passes the others
+        to this method, which waits until the daemon has accepted them.
+        """
         self._session._post(
             "launch",
-            **self._which,
+            module=self.module,
+            kernel=self,
             grid=dimensions(grid),
             block=dimensions(block),
-            args=KernelArguments(self.name, self.params, args),
+            args=self._arguments(args),
             shared=shared_mem,
             stream=stream,
             timeout_ms=timeout_ms,
             cooperative=cooperative or None,
             cluster=None if cluster is None else dimensions(cluster),
         )
+        if self._session._recorded is None:
+            found = self._found
+            found.shared_accepted = max(found.shared_accepted, operator.index(shared_mem or 0))
+            if isinstance(args, bytes):
+                found.packed_accepted = len(args)
+            self._shared_accepted = found.shared_accepted
+            self._packed_accepted = found.packed_accepted
+
+    if TYPE_CHECKING:
+        __call__ = _launch
 
     def suggest_block(self, shared_mem: int = 0) -> tuple[int, int]:
         """The block size that fills the device best, and the smallest grid that then fills it."""

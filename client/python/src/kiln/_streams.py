@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ._arguments import Arguments, KernelArguments
-from ._session import Handle, Session
+from ._arguments import Arguments
+from ._session import Handle, Session, Step
 from .errors import BadArgumentError
 
 
@@ -18,10 +17,14 @@ class Stream(Handle):
     def __init__(self, session: Session, priority: int) -> None:
         result = session.call("stream", priority=priority)
         super().__init__(session, result["stream"])
+        self._is_stream = True
         self.priority: int = result["priority"]
 
     def sync(self, timeout_ms: int | None = None) -> None:
-        self._session.call("sync", stream=self, timeout_ms=timeout_ms)
+        if timeout_ms is None:
+            self._session._sync(self._number_in(self._session))
+        else:
+            self._session.call("sync", stream=self, timeout_ms=timeout_ms)
 
     @property
     def done(self) -> bool:
@@ -59,34 +62,33 @@ class Graph:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._steps: list[dict[str, Any]] = []
+        self._steps: list[Step] = []
         self._handle: Handle | None = None
 
     @contextmanager
     def _recording(self) -> Iterator[Graph]:
-        session, number = self._session, ctypes.c_uint64()
+        session = self._session
         with session._lock:  # or another thread's launches would be recorded too
-            session._invoke(session._lib.kiln_begin_graph)
+            session._begin_graph()
             session._recorded = self._steps
-            wanted = None
+            finished = False
             try:
                 yield self
-                wanted = number
+                finished = True
             finally:
-                try:
-                    session._invoke(session._lib.kiln_end_graph, wanted)
-                finally:
-                    session._recorded = None
-        self._handle = Handle(session, number.value)
+                session._recorded = None
+                number = session._end_graph(finished)
+        self._handle = Handle(session, number)
+        self._handle._uses = {handle for step in self._steps for handle in step.handles}
 
     def __len__(self) -> int:
         return len(self._steps)
 
     def _update(self, step: int, args: Arguments) -> dict[str, Any]:
-        recorded = self._steps[step].get("args") if 0 <= step < len(self) else None
-        if not isinstance(recorded, KernelArguments):
+        kernel = self._steps[step].fields.get("kernel") if 0 <= step < len(self) else None
+        if kernel is None:
             raise BadArgumentError(f"step {step} of the graph is not a launch")
-        return {"step": step, "args": KernelArguments(recorded.kernel, recorded.params, args)}
+        return {"step": step, "args": kernel._arguments(args)}
 
     def replay(
         self, updates: Mapping[int, Arguments] | None = None, *, stream: Stream | None = None
@@ -100,4 +102,5 @@ class Graph:
     def free(self) -> None:
         if self._handle is not None:
             self._handle.free()
+            self._handle._uses = ()
         self._steps = []
