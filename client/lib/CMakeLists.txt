@@ -4,6 +4,7 @@ add_library(kiln SHARED
 target_include_directories(kiln PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+add_subdirectory(correlate)
 target_link_libraries(kiln PRIVATE kiln_proto)
 target_link_options(kiln PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libkiln.map LINKER:-Bsymbolic-functions)
