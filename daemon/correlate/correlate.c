@@ -8,7 +8,8 @@
 #include <math.h>
 #include <poll.h>
 
-#include "daemon/correlate/engine.h"
+#include "daemon/correlate/engines/engine.h"
+#include "daemon/correlate/engines/sources.h"
 #include "daemon/correlate/sizes.h"
 
 enum {
@@ -20,7 +21,7 @@ enum {
 
 typedef struct {
     Engine engine;
-    Job job;
+    PairsParams params;
     Peaks *peaks;
     Scratch lists;
     uint64_t slice_rows;
@@ -51,12 +52,12 @@ static bool asker_check(const Correlation *correlation, Error *error) {
 
 static bool rows_queue(Run *run, uint64_t first_row, uint64_t rows, Error *error) {
     Engine *engine = &run->engine;
-    uint64_t per_row = pairs_per_row(&run->job.pairs);
+    uint64_t per_row = pairs_per_row(&run->params.pairs);
     uint64_t end = (first_row + rows) * per_row;
-    for (uint64_t first = first_row * per_row; first < end; first += run->job.span.count) {
-        run->job.span = span_at(&run->job.pairs, first, min_u64(end - first, UINT32_MAX));
+    for (uint64_t first = first_row * per_row; first < end; first += run->params.span.count) {
+        run->params.span = span_at(&run->params.pairs, first, min_u64(end - first, UINT32_MAX));
         if ((first && !asker_check(engine->correlation, error)) ||
-            !engine_run(engine, &run->job, error))
+            !engine_run(engine, &run->params, error))
             return false;
     }
     return true;
@@ -75,7 +76,7 @@ static uint32_t threshold_level(double threshold) {
 static bool lists_open(Run *run, uint64_t rows, Error *error) {
     const Correlation *correlation = run->engine.correlation;
     const Pairs *pairs = &correlation->pairs;
-    Sink *sink = &run->job.sink;
+    Sink *sink = &run->params.sink;
     uint64_t per_row = pairs_per_row(pairs);
     uint64_t most_per_row = pairs->row_length;
     if (sink->output == OUTPUT_MAX) {
@@ -105,27 +106,30 @@ static bool lists_open(Run *run, uint64_t rows, Error *error) {
 
 /* Queues everything up to the slice's list and totals. */
 static bool slice_queue(Run *run, Error *error) {
-    Job *job = &run->job;
-    Sink *sink = &job->sink;
+    PairsParams *params = &run->params;
+    Sink *sink = &params->sink;
     Stream *stream = run->engine.stream;
     sink->list_level = run->peaks->level;
     CUdeviceptr dirty = sink->output == OUTPUT_MAX ? sink->totals : sink->cells;
     if (!stream_fill(stream, dirty, sink->list - dirty, (Str){"", 1}, error) ||
         !rows_queue(run, sink->first_row, sink->rows, error))
         return false;
-    job->span = span_at(&job->pairs, sink->first_row * pairs_per_row(&job->pairs), sink->rows);
-    job->lanes = (u32)min_u64(power_of_two_above(sink->cells_per_row), WARP);
+    params->span =
+        span_at(&params->pairs, sink->first_row * pairs_per_row(&params->pairs), sink->rows);
+    params->lanes = (u32)min_u64(power_of_two_above(sink->cells_per_row), WARP);
     if (sink->output == OUTPUT_MAX)
-        return helper_launch("finish_max", (uint64_t)sink->rows * job->lanes, job, stream, error);
+        return program_run(engine_rows_source, "finish_max", (uint64_t)sink->rows * params->lanes,
+                           params, stream, error);
     if (sink->cluster)
-        return helper_launch("finish_clusters", (uint64_t)sink->rows * sink->cells_per_row, job,
-                             stream, error);
+        return program_run(engine_rows_source, "finish_clusters",
+                           (uint64_t)sink->rows * sink->cells_per_row, params, stream, error);
     uint64_t threads = min_u64(sink->capacity, (uint64_t)device.multiprocessors * HELPER_THREADS);
-    return helper_launch("finish_peaks", threads, job, stream, error);
+    return program_run(engine_rows_source, "finish_peaks", threads, params, stream, error);
 }
 
 static bool report_fetch(const Run *run, Report *report, Error *error) {
-    return stream_download(run->engine.stream, report, run->job.sink.totals, sizeof *report, error);
+    return stream_download(run->engine.stream, report, run->params.sink.totals, sizeof *report,
+                           error);
 }
 
 static bool list_fetch(const Run *run, const Report *report, size_t count, Error *error) {
@@ -134,7 +138,7 @@ static bool list_fetch(const Run *run, const Report *report, size_t count, Error
         return false;
     if (count <= EAGER_RECORDS)
         memcpy(room, report->records, count * sizeof *room);
-    else if (!stream_download(run->engine.stream, room, run->job.sink.list, count * sizeof *room,
+    else if (!stream_download(run->engine.stream, room, run->params.sink.list, count * sizeof *room,
                               error))
         return false;
     return peaks_commit(run->peaks, count, error);
@@ -144,9 +148,10 @@ static bool list_fetch(const Run *run, const Report *report, size_t count, Error
  */
 static bool slice_max(Run *run, Error *error) {
     const Correlation *correlation = run->engine.correlation;
-    const Sink *sink = &run->job.sink;
+    const Sink *sink = &run->params.sink;
     Peaks *peaks = run->peaks;
-    bool direct = correlation->out && !peaks->count && pairs_rows(&run->job.pairs) <= peaks->limit;
+    bool direct =
+        correlation->out && !peaks->count && pairs_rows(&run->params.pairs) <= peaks->limit;
     Report report;
     if (!slice_queue(run, error) ||
         (direct &&
@@ -164,9 +169,9 @@ static bool slice_max(Run *run, Error *error) {
 
 /* One row with more peaks than the list holds is listed a stretch of indices at a time. */
 static bool row_list_in_parts(Run *run, Error *error) {
-    Sink *sink = &run->job.sink;
+    Sink *sink = &run->params.sink;
     uint64_t step = (uint64_t)sink->capacity * max_u64(sink->cluster, 1);
-    for (uint64_t from = 0; from < run->job.pairs.row_length; from += step / 2) {
+    for (uint64_t from = 0; from < run->params.pairs.row_length; from += step / 2) {
         sink->list_from = (u32)from;
         sink->list_to = (u32)min_u64(from + step / 2, RECORD_VOID);
         Report report;
@@ -179,7 +184,7 @@ static bool row_list_in_parts(Run *run, Error *error) {
 
 /* If the list overflows, the slice shrinks and is run again. */
 static bool slice_peaks(Run *run, Error *error) {
-    Sink *sink = &run->job.sink;
+    Sink *sink = &run->params.sink;
     sink->list_from = 0;
     sink->list_to = RECORD_VOID;
     Report report;
@@ -198,7 +203,7 @@ static bool slice_peaks(Run *run, Error *error) {
 }
 
 static bool records_collect(Run *run, uint64_t first, uint64_t count, Error *error) {
-    Sink *sink = &run->job.sink;
+    Sink *sink = &run->params.sink;
     if (!lists_open(run, count, error))
         return false;
     uint64_t next = run->slice_rows;
@@ -220,11 +225,11 @@ bool correlate_rows(const Correlation *correlation, uint64_t first, uint64_t cou
     Run run = {.engine = {.correlation = correlation, .stream = stream}, .peaks = peaks};
     if (!engine_open(&run.engine, count * pairs_per_row(&correlation->pairs), error))
         return false;
-    run.job.pairs = correlation->pairs;
-    run.job.sink = (Sink){.output = correlation->output,
-                          .out = correlation->out,
-                          .out_stride = correlation->out_stride,
-                          .cells_per_pair = run.engine.cells_per_pair};
+    run.params.pairs = correlation->pairs;
+    run.params.sink = (Sink){.output = correlation->output,
+                             .out = correlation->out,
+                             .out_stride = correlation->out_stride,
+                             .cells_per_pair = run.engine.cells_per_pair};
     return output_has_records(correlation->output) ? records_collect(&run, first, count, error)
                                                    : rows_queue(&run, first, count, error);
 }

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "daemon/correlate/kernels/job.h"
+#include "daemon/correlate/kernels/params.h"
 #include "daemon/correlate/sizes.h"
 #include "daemon/correlate/sources.h"
 
@@ -70,19 +70,24 @@ bool program_launch(const Program *program, ProgramLaunch launch, Stream *stream
                         "launch a kernel", error);
 }
 
+bool program_run(const char *source, const char *kernel, uint64_t threads, const void *params,
+                 Stream *stream, Error *error) {
+    Program *program = NULL;
+    ProgramLaunch launch = {.kernel = kernel,
+                            .blocks = divide_up(threads, HELPER_THREADS),
+                            .threads = HELPER_THREADS,
+                            .parameter = params};
+    bool ok = program_acquire(source, NULL, 0, stream, &program, error) &&
+              program_launch(program, launch, stream, error);
+    program_release(program, stream);
+    return ok;
+}
+
 bool helpers_acquire(Stream *stream, Program **program, Error *error) {
     return program_acquire(helpers_source, NULL, 0, stream, program, error);
 }
 
-bool helper_launch(const char *kernel, uint64_t threads, const void *job, Stream *stream,
+bool helper_launch(const char *kernel, uint64_t threads, const void *params, Stream *stream,
                    Error *error) {
-    Program *helpers = NULL;
-    ProgramLaunch launch = {.kernel = kernel,
-                            .blocks = divide_up(threads, HELPER_THREADS),
-                            .threads = HELPER_THREADS,
-                            .parameter = job};
-    bool ok =
-        helpers_acquire(stream, &helpers, error) && program_launch(helpers, launch, stream, error);
-    program_release(helpers, stream);
-    return ok;
+    return program_run(helpers_source, kernel, threads, params, stream, error);
 }

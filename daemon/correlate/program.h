@@ -18,7 +18,7 @@ typedef struct {
     uint64_t value;
 } Macro;
 
-enum { MACROS_MAX = 10 };
+enum { MACROS_MAX = 16 };
 
 /* Either of the above for one of kiln's own sources, which always takes the same macros in order.
  */
@@ -37,8 +37,13 @@ typedef struct {
 
 bool program_launch(const Program *program, ProgramLaunch launch, Stream *stream, Error *error);
 
+/* Runs a kernel of a source that takes no macros, on at least `threads` in blocks of
+ * HELPER_THREADS. */
+bool program_run(const char *source, const char *kernel, uint64_t threads, const void *params,
+                 Stream *stream, Error *error);
+
 /* The kernels of kernels/helpers.cu. */
 bool helpers_acquire(Stream *stream, Program **program, Error *error);
 /* Runs one of them with at least that many threads. */
-bool helper_launch(const char *kernel, uint64_t threads, const void *job, Stream *stream,
+bool helper_launch(const char *kernel, uint64_t threads, const void *params, Stream *stream,
                    Error *error);

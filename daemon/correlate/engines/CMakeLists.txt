@@ -1,2 +1,6 @@
-target_sources(kiln_correlate PRIVATE
-  ../chirp.c ../engine.c ../fused.c ../library.c ../mixed.c)
+target_sources(kiln_correlate PRIVATE chirp.c engine.c fused.c library.c mixed.c sources.c)
+
+file(GLOB kernels CONFIGURE_DEPENDS ../kernels/*)
+set_source_files_properties(sources.c TARGET_DIRECTORY kiln_correlate PROPERTIES
+  OBJECT_DEPENDS "${kernels}"
+  COMPILE_DEFINITIONS KILN_KERNEL_DIR="${CMAKE_CURRENT_SOURCE_DIR}/../kernels")

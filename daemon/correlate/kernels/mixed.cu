@@ -165,20 +165,20 @@ INLINE void tile_transform(u32 top, Load load, Store store) {
 
 #if RADICES_2 == 0
 
-KERNEL(1) whole(const Job job) {
+KERNEL(1) whole(const PairsParams params) {
     using T = Tile<WHOLE, RADICES_1, COLUMNS_1, PITCH_1, THREADS_1>;
     u32 first = blockIdx.x * T::COLUMNS;
     auto pair = [&](Slot slot) {
-        return pair_at(job, min(first + slot.column, job.span.count - 1));
+        return pair_at(params, min(first + slot.column, params.span.count - 1));
     };
     tile_transform<T>(
         0,
         [&](Slot slot, float2(&x)[T::LOADED]) {
-            product_gather(x, job.pairs, pair(slot), slot.butterfly, T::LENGTH / T::LOADED);
+            product_gather(x, params.pairs, pair(slot), slot.butterfly, T::LENGTH / T::LOADED);
         },
         [&](Slot slot, float2(&x)[T::STORED]) {
             u32 step = T::LENGTH / T::STORED, lanes = lanes_for(step);
-            sink_samples(job, pair(slot), slot.live && first + slot.column < job.span.count,
+            sink_samples(params, pair(slot), slot.live && first + slot.column < params.span.count,
                          slot.butterfly, step, slot.butterfly / lanes, lanes, x);
         });
 }
@@ -189,15 +189,15 @@ constexpr u32 N1 = length_after(RADICES_1), N2 = length_after(RADICES_2), N = N1
 constexpr u32 WORK_PITCH = rounded(N2, COLUMNS_1);
 
 /* Columns past the last repeat it, and land in the padding of the rows. */
-KERNEL(1) first(const Job job) {
+KERNEL(1) first(const PairsParams params) {
     using T = Tile<FIRST, RADICES_1, COLUMNS_1, PITCH_1, THREADS_1>;
     constexpr u32 TILES = WORK_PITCH / T::COLUMNS;
     u32 number = blockIdx.x / TILES, left = blockIdx.x % TILES * T::COLUMNS;
-    float2 *work = job.work + (u64)number * N1 * WORK_PITCH + left;
+    float2 *work = params.work + (u64)number * N1 * WORK_PITCH + left;
     tile_transform<T>(
         0,
         [&](Slot slot, float2(&x)[T::LOADED]) {
-            product_gather(x, job.pairs, pair_at(job, number),
+            product_gather(x, params.pairs, pair_at(params, number),
                            slot.butterfly * N2 + min(left + slot.column, N2 - 1), N / T::LOADED);
         },
         [&](Slot slot, float2(&x)[T::STORED]) {
@@ -210,12 +210,12 @@ KERNEL(1) first(const Job job) {
 }
 
 /* It begins with the last pairs, which the L2 cache still holds. */
-KERNEL(2) second(const Job job) {
+KERNEL(2) second(const PairsParams params) {
     using T = Tile<SECOND, RADICES_2, COLUMNS_2, PITCH_2, THREADS_2>;
     constexpr u32 TILES = rounded(N1, T::COLUMNS) / T::COLUMNS;
-    u32 number = job.span.count - 1 - blockIdx.x / TILES, tile = blockIdx.x % TILES;
+    u32 number = params.span.count - 1 - blockIdx.x / TILES, tile = blockIdx.x % TILES;
     u32 top = tile * T::COLUMNS;
-    const float2 *work = job.work + (u64)number * N1 * WORK_PITCH;
+    const float2 *work = params.work + (u64)number * N1 * WORK_PITCH;
     tile_transform<T>(
         top,
         [&](Slot slot, float2(&x)[T::LOADED]) {
@@ -226,9 +226,9 @@ KERNEL(2) second(const Job job) {
                 x[i] = __ldcs(from + i * (N2 / T::LOADED));
         },
         [&](Slot slot, float2(&x)[T::STORED]) {
-            sink_samples(job, pair_at(job, number), slot.live && top + slot.column < N1,
+            sink_samples(params, pair_at(params, number), slot.live && top + slot.column < N1,
                          slot.butterfly * N1 + top + slot.column, N / T::STORED,
-                         tile * (job.sink.cells_per_pair / TILES) + slot.number / WARP, WARP, x);
+                         tile * (params.sink.cells_per_pair / TILES) + slot.number / WARP, WARP, x);
         });
 }
 

@@ -18,14 +18,14 @@ INLINE Pair pair_of(const Pairs &pairs, u32 t, u32 s) {
 }
 
 /* The pair that is `number` pairs into the launch. */
-INLINE Pair pair_at(const Job &job, u32 number) {
-    u32 t = job.span.first_template, s = job.span.first_segment + number;
-    u32 segments = job.pairs.segments.count;
-    if (job.pairs.zip)
-        return pair_of(job.pairs, t + number, s);
+INLINE Pair pair_at(const PairsParams &params, u32 number) {
+    u32 t = params.span.first_template, s = params.span.first_segment + number;
+    u32 segments = params.pairs.segments.count;
+    if (params.pairs.zip)
+        return pair_of(params.pairs, t + number, s);
     if (segments == 1)
-        return pair_of(job.pairs, t + number, 0);
-    return pair_of(job.pairs, t + s / segments, s % segments);
+        return pair_of(params.pairs, t + number, 0);
+    return pair_of(params.pairs, t + s / segments, s % segments);
 }
 
 INLINE const float2 *pair_template(const Pairs &pairs, Pair pair) {

@@ -1,6 +1,6 @@
 /* The kernels' parameters. The host includes this file, and it opens every kernel source. */
-#ifndef KILN_CORRELATE_JOB_H
-#define KILN_CORRELATE_JOB_H
+#ifndef KILN_CORRELATE_PARAMS_H
+#define KILN_CORRELATE_PARAMS_H
 
 typedef unsigned int u32;
 typedef unsigned long long u64;
@@ -97,7 +97,7 @@ typedef struct {
 } Sink;
 
 /* What a power-of-two kernel does: all but the first are Bluestein's method, as in roles.cu. */
-typedef enum { ROLE_PLAIN, ROLE_SPREAD, ROLE_GATHER, ROLE_BOTH } Role;
+typedef enum { MODE_PLAIN, MODE_SPREAD, MODE_GATHER, MODE_BOTH } FusedMode;
 
 /* For Bluestein's method with transforms of `size` points. */
 typedef struct {
@@ -117,7 +117,8 @@ typedef struct {
     u32 bins;  /* how much of each row of `work` the product is written to */
     u32 lanes; /* threads that share one piece of a helper's work: a power of two */
     Chirp chirp;
-} Job;
+} PairsParams;
+typedef PairsParams Job;
 
 typedef struct {
     Pairs pairs;

@@ -1,14 +1,14 @@
 /*
  * What a kernel for a power of two transforms, and where the result goes.
  *
- * ROLE_PLAIN is for n = N. The others serve a shorter n by Bluestein's method: with the chirp
+ * MODE_PLAIN is for n = N. The others serve a shorter n by Bluestein's method: with the chirp
  * c[m] = exp(iπ · m² / n) and the product x, z[j] = c[j] · Σ x[k] · c[k] · conj(c[j − k]). The sum
  * is a convolution, which two transforms of N points give if N ≥ n + stored bins − 1:
  *
  *   spread   A = transform(x · c)
  *   gather   z = c · conj(transform(conj(A) · spectrum))
  *
- * ROLE_BOTH keeps A in registers. The table has c[k] at k, and c[j] at N − j.
+ * MODE_BOTH keeps A in registers. The table has c[k] at k, and c[j] at N − j.
  */
 
 constexpr int SAMPLE_STEP = N / POINTS, SAMPLES = (POINTS * QUARTERS + 3) / 4;
@@ -23,27 +23,28 @@ template <bool LONG> INLINE float2 product_at(Chirped chirped, u32 k, bool count
 }
 
 /* The first stage for the pair, over the bins first + i · BIN_STEP. */
-INLINE void role_begin(float2 (&v)[POINTS], const Job &job, Pair pair, u32 first, u32 fold) {
-    Range band = pair_band(job.pairs, pair);
-    Factors factors = factors_at(job.pairs, pair, first);
-    float scale = pair_scale(job.pairs, pair);
-    if constexpr (ROLE == ROLE_PLAIN) {
+INLINE void mode_begin(float2 (&v)[POINTS], const PairsParams &params, Pair pair, u32 first,
+                       u32 fold) {
+    Range band = pair_band(params.pairs, pair);
+    Factors factors = factors_at(params.pairs, pair, first);
+    float scale = pair_scale(params.pairs, pair);
+    if constexpr (MODE == MODE_PLAIN) {
         first_stage(v, factors, band, scale, first, fold);
-    } else if constexpr (ROLE == ROLE_GATHER) {
-        factors = {settled(job.chirp.rows + pair.row * N + first),
-                   settled(job.chirp.spectrum + first)};
+    } else if constexpr (MODE == MODE_GATHER) {
+        factors = {settled(params.chirp.rows + pair.row * N + first),
+                   settled(params.chirp.spectrum + first)};
         /* The remainder changes nothing, but shows the compiler that no load needs a guard. */
         first_stage(v, factors, {0, N}, 1, first % BIN_STEP, fold);
     } else {
         /* No band passes N / 2. Told so, the compiler leaves out the code for wider ones. */
-        first_stage(v, Chirped{factors, settled(job.chirp.table + first)},
+        first_stage(v, Chirped{factors, settled(params.chirp.table + first)},
                     {band.from, min(band.to, (u32)N / 2)}, scale, first, fold);
     }
 }
 
-/* Takes ROLE_BOTH from the end of its first transform through the first stage of its second. */
-INLINE void role_turn(float2 (&v)[POINTS], const Job &job, u32 first) {
-    const float2 *spectrum = settled(job.chirp.spectrum + first);
+/* Takes MODE_BOTH from the end of its first transform through the first stage of its second. */
+INLINE void mode_turn(float2 (&v)[POINTS], const PairsParams &params, u32 first) {
+    const float2 *spectrum = settled(params.chirp.spectrum + first);
 #pragma unroll
     for (int i = 0; i < POINTS; i++)
         v[i] = conjugate_times(v[i], __ldg(spectrum + i * SAMPLE_STEP));
@@ -51,22 +52,22 @@ INLINE void role_turn(float2 (&v)[POINTS], const Job &job, u32 first) {
 }
 
 /* Takes the transform's points first + i · SAMPLE_STEP. The rest is as for sink_samples. */
-INLINE void role_end(float2 (&v)[POINTS], const Job &job, Pair pair, bool live, u32 first, u32 cell,
-                     u32 lanes) {
-    if constexpr (ROLE == ROLE_PLAIN) {
-        sink_samples(job, pair, live, first, SAMPLE_STEP, cell, lanes, v);
-    } else if constexpr (ROLE == ROLE_SPREAD) {
-        float2 *row = settled(job.chirp.rows + pair.row * N + first);
+INLINE void mode_end(float2 (&v)[POINTS], const PairsParams &params, Pair pair, bool live,
+                     u32 first, u32 cell, u32 lanes) {
+    if constexpr (MODE == MODE_PLAIN) {
+        sink_samples(params, pair, live, first, SAMPLE_STEP, cell, lanes, v);
+    } else if constexpr (MODE == MODE_SPREAD) {
+        float2 *row = settled(params.chirp.rows + pair.row * N + first);
 #pragma unroll
         for (int i = 0; i < POINTS; i++)
             if (live)
                 __stcs(row + i * SAMPLE_STEP, v[i]);
     } else {
-        const float2 *c = settled(job.chirp.table + (N - first));
+        const float2 *c = settled(params.chirp.table + (N - first));
         float2 z[SAMPLES];
 #pragma unroll
         for (int i = 0; i < SAMPLES; i++)
             z[i] = conjugate_times(v[i], __ldg(c - i * SAMPLE_STEP));
-        sink_samples(job, pair, live, first, SAMPLE_STEP, cell, lanes, z);
+        sink_samples(params, pair, live, first, SAMPLE_STEP, cell, lanes, z);
     }
 }

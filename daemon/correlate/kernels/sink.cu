@@ -77,15 +77,15 @@ struct Samples {
     Mask inside;
 };
 
-INLINE void peak_add(const Job &job, const Samples &samples, u32 index, float2 z) {
-    const Sink &sink = job.sink;
+INLINE void peak_add(const PairsParams &params, const Samples &samples, u32 index, float2 z) {
+    const Sink &sink = params.sink;
     if (sink.cluster) {
         u32 block = (index - samples.window_start) / sink.cluster;
         cell_offer(sink.cells + (u64)samples.row * sink.cells_per_row + block,
                    key_of(power_of(z), index), z);
     } else {
         atomicAdd(&sink.tallies[samples.row], 1u);
-        u32 segment = job.pairs.hop ? 0 : samples.pair.s;
+        u32 segment = params.pairs.hop ? 0 : samples.pair.s;
         list_add(sink, {samples.pair.t, segment, index, z.x, z.y}, power_of(z));
     }
 }
@@ -122,19 +122,19 @@ template <int POINTS> INLINE Powers<POINTS> powers_of(float2 (&z)[POINTS], Mask 
  * ptxas 13.0 then overwrites registers that the next turn needs.
  */
 template <int POINTS>
-INLINE void sink_peaks(const Job &job, const Samples &samples, const float2 (&z)[POINTS],
+INLINE void sink_peaks(const PairsParams &params, const Samples &samples, const float2 (&z)[POINTS],
                        const Powers<POINTS> &powers) {
-    if (powers.largest < job.sink.level)
+    if (powers.largest < params.sink.level)
         return;
     if (powers.largest >= POWER_INFINITE) {
-        atomicOr(&job.sink.tallies[samples.row], TALLY_NONFINITE);
+        atomicOr(&params.sink.tallies[samples.row], TALLY_NONFINITE);
         return;
     }
     volatile float re[POINTS], im[POINTS];
     Mask loud = 0;
 #pragma unroll
     for (int group = 0; group < powers.GROUPS; group++) {
-        if (powers.of_group[group] < job.sink.level)
+        if (powers.of_group[group] < params.sink.level)
             continue;
 #pragma unroll
         for (int i = group * powers.GROUP; i < (group + 1) * powers.GROUP; i++) {
@@ -146,8 +146,8 @@ INLINE void sink_peaks(const Job &job, const Samples &samples, const float2 (&z)
     for (loud &= samples.inside; loud; loud &= loud - 1) {
         int i = __ffs(loud) - 1;
         float2 value = make_float2(re[i], im[i]);
-        if (power_of(value) >= job.sink.level)
-            peak_add(job, samples, samples.first + i * samples.step, value);
+        if (power_of(value) >= params.sink.level)
+            peak_add(params, samples, samples.first + i * samples.step, value);
     }
 }
 
@@ -203,20 +203,20 @@ INLINE void sink_dense(const Sink &sink, const Samples &samples, const float2 (&
  * pair are not `live`. Each aligned group of `lanes` threads has one pair and one `cell` within it.
  */
 template <int POINTS>
-INLINE void sink_samples(const Job &job, Pair pair, bool live, u32 first, u32 step, u32 cell,
-                         u32 lanes, float2 (&z)[POINTS]) {
-    const Sink &sink = job.sink;
-    Range window = pair_window(job.pairs, pair);
+INLINE void sink_samples(const PairsParams &params, Pair pair, bool live, u32 first, u32 step,
+                         u32 cell, u32 lanes, float2 (&z)[POINTS]) {
+    const Sink &sink = params.sink;
+    Range window = pair_window(params.pairs, pair);
     Samples samples = {
-        pair,        (u32)(pair.row - sink.first_row), first + pair.s * job.pairs.hop, step,
+        pair,        (u32)(pair.row - sink.first_row), first + pair.s * params.pairs.hop, step,
         window.from, mask_below<POINTS>(0, 1, POINTS)};
     if (!live || first < window.from || first + (POINTS - 1) * step >= window.to)
         samples.inside = live ? mask_within<POINTS>(first, step, window) : 0;
     if (sink.output == OUTPUT_MAX || sink.output == OUTPUT_PEAKS) {
         Powers<POINTS> powers = powers_of(z, samples.inside);
         if (sink.output == OUTPUT_PEAKS)
-            return sink_peaks(job, samples, z, powers);
-        cell += job.pairs.hop ? pair.s * sink.cells_per_pair : 0;
+            return sink_peaks(params, samples, z, powers);
+        cell += params.pairs.hop ? pair.s * sink.cells_per_pair : 0;
         Cell *mine = sink.cells + (u64)samples.row * sink.cells_per_row + cell;
         sink_max(live ? mine : nullptr, lanes, samples, z, powers);
     } else if (sink.output == OUTPUT_COMPLEX) {

@@ -62,10 +62,10 @@ struct Task {
     float2 *intermediate;
 };
 
-INLINE Task task_of(const Job &job, u32 ticket) {
-    u32 number = ticket / TILES, chain = number % job.chains;
-    return {number, ticket % TILES, number / job.chains, job.counters + (1 + chain) * CHAIN_WORDS,
-            job.work + (u64)chain * N};
+INLINE Task task_of(const PairsParams &params, u32 ticket) {
+    u32 number = ticket / TILES, chain = number % params.chains;
+    return {number, ticket % TILES, number / params.chains,
+            params.counters + (1 + chain) * CHAIN_WORDS, params.work + (u64)chain * N};
 }
 
 /* Calls visit(i, address) for the tile's points first + i · STEP, in this step's orientation. */
@@ -110,12 +110,12 @@ INLINE void tile_swap(float2 (&v)[POINTS], const Task &task) {
         v[i] = exchange[threadIdx.x + i * THREADS];
 }
 
-INLINE void pass_one(float2 (&v)[POINTS], const Job &job, const Task &task) {
+INLINE void pass_one(float2 (&v)[POINTS], const PairsParams &params, const Task &task) {
     /* A chain's last task has only pass two to do, and swaps in a repeat that nobody reads. */
-    Pair pair = pair_at(job, min(task.number, job.span.count - 1));
+    Pair pair = pair_at(params, min(task.number, params.span.count - 1));
     u32 column = threadIdx.x % C1;
     Seat seat = {threadIdx.x / C1, (int)column};
-    role_begin(v, job, pair, seat.place * N2 + task.tile * C1 + column, 0);
+    mode_begin(v, params, pair, seat.place * N2 + task.tile * C1 + column, 0);
     transform_rest<N1, C1, false>(v, seat, seat, 0);
 }
 
@@ -127,31 +127,31 @@ INLINE int column_base(u32 column) {
 
 /* Threads begin as the pieces seat them, and end with neighbouring samples in neighbouring lanes.
  */
-INLINE void pass_two(float2 (&v)[POINTS], const Job &job, const Task &task) {
+INLINE void pass_two(float2 (&v)[POINTS], const PairsParams &params, const Task &task) {
     u32 before = threadIdx.x % PIECE / C1, after = threadIdx.x % C2, first = task.tile * C2;
     Seat seat = {threadIdx.x / PIECE * C1 + threadIdx.x % C1, column_base(before)};
     Seat next = {threadIdx.x / C2, column_base(after)};
     dft<POINTS, true>(v, (first + before) * (1.0f / N1));
     transform_rest<N2, 1, false>(v, seat, next, (first + after) * (1.0f / N1));
-    role_end(v, job, pair_at(job, task.number - job.chains), true, next.place * N1 + first + after,
-             task.tile * WARPS + threadIdx.x / WARP, WARP);
+    mode_end(v, params, pair_at(params, task.number - params.chains), true,
+             next.place * N1 + first + after, task.tile * WARPS + threadIdx.x / WARP, WARP);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fused(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fused(const PairsParams params) {
     __shared__ u32 drawn;
     bool leads = threadIdx.x == 0;
     if (leads)
-        drawn = atomicAdd(job.counters, 1u);
+        drawn = atomicAdd(params.counters, 1u);
     for (;;) {
         __syncthreads();
-        Task task = task_of(job, drawn);
-        if (task.number >= job.span.count + job.chains)
+        Task task = task_of(params, drawn);
+        if (task.number >= params.span.count + params.chains)
             return;
         float2 v[POINTS];
-        pass_one(v, job, task);
+        pass_one(v, params, task);
         tile_fetch(task);
         /* Drawn here, the next ticket arrives while the tile does. */
-        u32 ticket = leads ? atomicAdd(job.counters, 1u) : 0;
+        u32 ticket = leads ? atomicAdd(params.counters, 1u) : 0;
         tile_swap(v, task);
         __syncthreads();
         if (leads) {
@@ -159,6 +159,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fused(const Job jo
             counter_raise(task.swaps);
         }
         if (task.step > 0)
-            pass_two(v, job, task);
+            pass_two(v, params, task);
     }
 }

@@ -1,5 +1,5 @@
 /* Which engine serves a request, and how much it takes on at once. */
-#include "daemon/correlate/engine.h"
+#include "daemon/correlate/engines/engine.h"
 
 #include "daemon/correlate/sizes.h"
 
@@ -15,9 +15,10 @@ enum {
 
 typedef enum { WAY_PLAIN, WAY_MIXED, WAY_CHIRP, WAY_LIBRARY } Way;
 
-uint64_t span_first_pair(const Job *job) {
-    uint64_t first = job->span.first_template;
-    return job->pairs.zip ? first : first * job->pairs.segments.count + job->span.first_segment;
+uint64_t span_first_pair(const PairsParams *params) {
+    uint64_t first = params->span.first_template;
+    return params->pairs.zip ? first
+                             : first * params->pairs.segments.count + params->span.first_segment;
 }
 
 uint64_t launch_pairs(uint32_t n) {
@@ -28,13 +29,13 @@ uint64_t batch_pairs(uint32_t n) {
     return power_of_two_below(items_within(min_u64(BATCH_SAMPLES, device.memory / BATCH_SHARE), n));
 }
 
-static bool plain_run(Engine *engine, Job *job, Error *error) {
-    return fused_launch(engine->fused, job, engine->stream, error);
+static bool plain_run(Engine *engine, PairsParams *params, Error *error) {
+    return fused_launch(engine->fused, params, engine->stream, error);
 }
 
 static bool plain_open(Engine *engine, uint64_t pairs, Error *error) {
     uint32_t n = engine->correlation->pairs.n;
-    FusedSpec spec = {ROLE_PLAIN, n, n, output_is_dense(engine->correlation->output)};
+    FusedSpec spec = {MODE_PLAIN, n, n, output_is_dense(engine->correlation->output)};
     if (!fused_open(engine->fused, spec, pairs, engine->stream, error))
         return false;
     engine->run = plain_run;
@@ -83,15 +84,16 @@ bool engine_open(Engine *engine, uint64_t pairs, Error *error) {
     return true;
 }
 
-bool engine_run(Engine *engine, Job *job, Error *error) {
+bool engine_run(Engine *engine, PairsParams *params, Error *error) {
     for (;;) {
-        job->span.count = (u32)min_u64(job->span.count, engine->span_max);
-        if (engine->run(engine, job, error))
+        params->span.count = (u32)min_u64(params->span.count, engine->span_max);
+        if (engine->run(engine, params, error))
             return true;
-        if (job->span.count == 1 || (error->code != ERR_QUOTA && error->code != ERR_OUT_OF_MEMORY))
+        if (params->span.count == 1 ||
+            (error->code != ERR_QUOTA && error->code != ERR_OUT_OF_MEMORY))
             return false;
         error_clear(error);
-        engine->span_max = items_within(power_of_two_above(job->span.count), SHRINK_FACTOR);
+        engine->span_max = items_within(power_of_two_above(params->span.count), SHRINK_FACTOR);
     }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/correlate/correlate.h"
-#include "daemon/correlate/fused.h"
+#include "daemon/correlate/engines/fused.h"
 
 enum { STAGES_MAX = 8 };
 
@@ -25,10 +25,10 @@ typedef struct Engine Engine;
 
 struct Engine {
     /*
-     * Queues the job's span, of at most `span_max` pairs, and may cut it down first. A span for
+     * Queues the launch's span, of at most `span_max` pairs, and may cut it down first. A span for
      * which there is no memory must have had no effect.
      */
-    bool (*run)(Engine *engine, Job *job, Error *error);
+    bool (*run)(Engine *engine, PairsParams *params, Error *error);
     uint64_t span_max;
     uint32_t cells_per_pair; /* that it fills for `max` */
     const Correlation *correlation;
@@ -46,11 +46,11 @@ struct Engine {
 /* Completes an engine that has its `correlation` and `stream`. Close it either way. */
 bool engine_open(Engine *engine, uint64_t pairs, Error *error);
 /* Queues the span's first pairs, fewer if memory is short, and cuts it down to those. */
-bool engine_run(Engine *engine, Job *job, Error *error);
+bool engine_run(Engine *engine, PairsParams *params, Error *error);
 void engine_close(Engine *engine);
 
 /* Counting from the request's first. */
-uint64_t span_first_pair(const Job *job);
+uint64_t span_first_pair(const PairsParams *params);
 /* Pairs that take a millisecond or two, after which other clients get a turn. */
 uint64_t launch_pairs(uint32_t n);
 /* A power of two of them, whose rows take a small share of the device's memory. */

@@ -2,7 +2,8 @@
  * The cuFFT path: product, transform and sink. cuFFT is fastest in batches far larger than the L2
  * cache. Batches are powers of two, so that a new count of pairs seldom needs a new plan.
  */
-#include "daemon/correlate/engine.h"
+#include "daemon/correlate/engines/engine.h"
+#include "daemon/correlate/engines/sources.h"
 #include "daemon/correlate/sizes.h"
 #include "daemon/correlate/transform.h"
 
@@ -25,68 +26,69 @@ static bool output_is_plain(const Correlation *correlation) {
            pairs->stop.value == pairs->n;
 }
 
-static bool rows_launch(const char *kernel, Job *job, uint32_t length, uint32_t points,
+static bool rows_launch(const char *kernel, PairsParams *params, uint32_t length, uint32_t points,
                         Stream *stream, Error *error) {
-    job->lanes = lanes_for(length, points);
-    uint64_t threads = (uint64_t)job->span.count * pieces_of(length, points) * job->lanes;
-    return helper_launch(kernel, threads, job, stream, error);
+    params->lanes = lanes_for(length, points);
+    uint64_t threads = (uint64_t)params->span.count * pieces_of(length, points) * params->lanes;
+    return program_run(engine_rows_source, kernel, threads, params, stream, error);
 }
 
-/* Leaves them in the job's `work`, which is z unless they have rows of their own. */
-static bool products_queue(Engine *engine, Job *job, uint64_t batch, CUdeviceptr z, Error *error) {
+/* Leaves them in the launch's `work`, which is z unless they have rows of their own. */
+static bool products_queue(Engine *engine, PairsParams *params, uint64_t batch, CUdeviceptr z,
+                           Error *error) {
     Products *products = &engine->products;
     if (products->apart && batch > products->rows) {
         scratch_release(&engine->work);
         products->rows = products->cleared = 0;
-        if (!scratch_acquire(&engine->work, batch * job->pairs.n * COMPLEX_SIZE, engine->stream,
+        if (!scratch_acquire(&engine->work, batch * params->pairs.n * COMPLEX_SIZE, engine->stream,
                              error))
             return false;
         products->rows = batch;
     }
-    job->work = products->apart ? engine->work.address : z;
-    job->bins =
-        job->span.count <= products->cleared ? pairs_stored_bins(&job->pairs) : job->pairs.n;
-    if (!rows_launch("product_rows", job, job->bins, PRODUCT_POINTS, engine->stream, error))
+    params->work = products->apart ? engine->work.address : z;
+    params->bins = params->span.count <= products->cleared ? pairs_stored_bins(&params->pairs)
+                                                           : params->pairs.n;
+    if (!rows_launch("product_rows", params, params->bins, PRODUCT_POINTS, engine->stream, error))
         return false;
     /* A client's callback may write to its input. */
     if (products->apart && !engine->correlation->load)
-        products->cleared = max_u64(products->cleared, job->span.count);
+        products->cleared = max_u64(products->cleared, params->span.count);
     return true;
 }
 
-static bool batch_run(Engine *engine, Job *job, uint64_t batch, Error *error) {
+static bool batch_run(Engine *engine, PairsParams *params, uint64_t batch, Error *error) {
     const Correlation *correlation = engine->correlation;
-    uint32_t n = job->pairs.n;
+    uint32_t n = params->pairs.n;
     uint64_t row_size = (uint64_t)n * COMPLEX_SIZE;
-    uint64_t first = span_first_pair(job);
-    bool direct = output_is_plain(correlation) && batch == job->span.count;
+    uint64_t first = span_first_pair(params);
+    bool direct = output_is_plain(correlation) && batch == params->span.count;
     CLEANUP(scratch_release) Scratch rows = {0};
     if (!direct && !scratch_acquire(&rows, batch * row_size, engine->stream, error))
         return false;
     CUdeviceptr z = direct ? correlation->out + first * row_size : rows.address;
-    if (!products_queue(engine, job, batch, z, error))
+    if (!products_queue(engine, params, batch, z, error))
         return false;
     /* A client's offsets count from the request's first pair. */
     Transform transform = {
         .shape = {1, {n}},
         .inverse = true,
-        .batch = job->span.count,
+        .batch = params->span.count,
         .padded_batch = batch,
         .first_row = first,
-        .input = {job->work - (correlation->load ? first * row_size : 0), 0, correlation->load},
+        .input = {params->work - (correlation->load ? first * row_size : 0), 0, correlation->load},
         .output = {correlation->store ? correlation->out : z, 0, correlation->store}};
-    job->work = z;
+    params->work = z;
     return transform_run(&transform, engine->stream, error) &&
            (direct || correlation->output == OUTPUT_NONE ||
-            rows_launch("sink_rows", job, n, SINK_POINTS, engine->stream, error));
+            rows_launch("sink_rows", params, n, SINK_POINTS, engine->stream, error));
 }
 
-static bool library_run(Engine *engine, Job *job, Error *error) {
-    uint64_t count = job->span.count;
-    bool small = count * job->pairs.n <= PADDED_SAMPLES;
+static bool library_run(Engine *engine, PairsParams *params, Error *error) {
+    uint64_t count = params->span.count;
+    bool small = count * params->pairs.n <= PADDED_SAMPLES;
     uint64_t batch = small ? power_of_two_above(count) : power_of_two_below(count);
-    job->span.count = (u32)min_u64(count, batch);
-    return batch_run(engine, job, batch, error);
+    params->span.count = (u32)min_u64(count, batch);
+    return batch_run(engine, params, batch, error);
 }
 
 /* Products that are not transformed in place keep their zeros from one batch to the next. */

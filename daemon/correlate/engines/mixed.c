@@ -1,7 +1,7 @@
 /* The fused path for lengths with small odd factors: how each is cut up, and how it is launched. */
-#include "daemon/correlate/engine.h"
+#include "daemon/correlate/engines/engine.h"
+#include "daemon/correlate/engines/sources.h"
 #include "daemon/correlate/sizes.h"
-#include "daemon/correlate/sources.h"
 
 enum {
     LENGTH_MAX = 1 << 22,
@@ -155,32 +155,32 @@ bool mixed_plan(Engine *engine) {
     return last.found;
 }
 
-static bool pass_launch(const Engine *engine, const Job *job, unsigned pass, const char *kernel,
-                        uint64_t blocks, Error *error) {
+static bool pass_launch(const Engine *engine, const PairsParams *params, unsigned pass,
+                        const char *kernel, uint64_t blocks, Error *error) {
     ProgramLaunch launch = {.kernel = kernel,
                             .blame = "correlate",
                             .blocks = blocks,
                             .threads = engine->tiles[pass].threads,
                             .shared = tile_shared(&engine->tiles[pass]),
-                            .parameter = job};
+                            .parameter = params};
     return program_launch(engine->program, launch, engine->stream, error);
 }
 
-static bool mixed_run(Engine *engine, Job *job, Error *error) {
+static bool mixed_run(Engine *engine, PairsParams *params, Error *error) {
     const Tile *first = &engine->tiles[0];
     const Tile *second = &engine->tiles[1];
-    uint64_t count = job->span.count;
+    uint64_t count = params->span.count;
     if (!second->length)
-        return pass_launch(engine, job, 0, "whole", divide_up(count, first->columns), error);
+        return pass_launch(engine, params, 0, "whole", divide_up(count, first->columns), error);
     uint64_t size = first->length * round_up(second->length, first->columns) * COMPLEX_SIZE;
     CLEANUP(scratch_release) Scratch work = {0};
     if (!scratch_acquire(&work, power_of_two_above(count) * size, engine->stream, error))
         return false;
-    job->work = work.address;
-    return pass_launch(engine, job, 0, "first", count * divide_up(second->length, first->columns),
-                       error) &&
-           pass_launch(engine, job, 1, "second", count * divide_up(first->length, second->columns),
-                       error);
+    params->work = work.address;
+    return pass_launch(engine, params, 0, "first",
+                       count * divide_up(second->length, first->columns), error) &&
+           pass_launch(engine, params, 1, "second",
+                       count * divide_up(first->length, second->columns), error);
 }
 
 /* A cell for each warp of the last stage, or for each pair where a warp has several. */
@@ -218,6 +218,6 @@ bool mixed_open(Engine *engine, Error *error) {
                             {"THREADS_2", tiles[1].threads},
                             {"BLOCKS_1", tiles[0].blocks},
                             {"BLOCKS_2", tiles[1].blocks}};
-    return program_acquire(mixed_source, macros, COUNT_OF(macros), engine->stream, &engine->program,
-                           error);
+    return program_acquire(engine_mixed_source, macros, COUNT_OF(macros), engine->stream,
+                           &engine->program, error);
 }

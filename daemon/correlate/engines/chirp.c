@@ -2,7 +2,8 @@
  * The fused path for lengths with large prime factors: Bluestein's method on the kernels for powers
  * of two, as kernels/roles.cu explains it. No kernel depends on n itself.
  */
-#include "daemon/correlate/engine.h"
+#include "daemon/correlate/engines/engine.h"
+#include "daemon/correlate/engines/sources.h"
 #include "daemon/correlate/sizes.h"
 #include "daemon/correlate/transform.h"
 
@@ -20,20 +21,20 @@ bool chirp_fits_a_block(const Correlation *correlation) {
     return fused_fits_a_block(chirp_size(&correlation->pairs));
 }
 
-static bool chirp_run(Engine *engine, Job *job, Error *error) {
+static bool chirp_run(Engine *engine, PairsParams *params, Error *error) {
     const Fused *spread = &engine->fused[1];
-    job->chirp = engine->chirp;
+    params->chirp = engine->chirp;
     CLEANUP(scratch_release) Scratch rows = {0};
     if (spread->program) {
-        uint64_t row_size = (uint64_t)job->chirp.size * COMPLEX_SIZE;
-        if (!scratch_acquire(&rows, power_of_two_above(job->span.count) * row_size, engine->stream,
-                             error))
+        uint64_t row_size = (uint64_t)params->chirp.size * COMPLEX_SIZE;
+        if (!scratch_acquire(&rows, power_of_two_above(params->span.count) * row_size,
+                             engine->stream, error))
             return false;
-        job->chirp.rows = rows.address - span_first_pair(job) * row_size;
-        if (!fused_launch(spread, job, engine->stream, error))
+        params->chirp.rows = rows.address - span_first_pair(params) * row_size;
+        if (!fused_launch(spread, params, engine->stream, error))
             return false;
     }
-    return fused_launch(engine->fused, job, engine->stream, error);
+    return fused_launch(engine->fused, params, engine->stream, error);
 }
 
 /* They cost about as much as one pair, so they are not kept from one request to the next. */
@@ -43,13 +44,14 @@ static bool tables_queue(Engine *engine, uint32_t size, Error *error) {
         return false;
     CUdeviceptr spectrum = engine->work.address;
     engine->chirp = (Chirp){.table = spectrum + row_size, .spectrum = spectrum, .size = size};
-    Job job = {.pairs = engine->correlation->pairs, .chirp = engine->chirp};
+    PairsParams params = {.pairs = engine->correlation->pairs, .chirp = engine->chirp};
     Transform transform = {.shape = {1, {size}},
                            .inverse = true,
                            .batch = 1,
                            .input = {spectrum},
                            .output = {spectrum}};
-    return helper_launch("chirp_fill", size + 1, &job, engine->stream, error) &&
+    return program_run(engine_rows_source, "chirp_fill", size + 1, &params, engine->stream,
+                       error) &&
            transform_run(&transform, engine->stream, error);
 }
 
@@ -57,8 +59,8 @@ bool chirp_open(Engine *engine, uint64_t pairs, Error *error) {
     const Correlation *correlation = engine->correlation;
     uint32_t size = chirp_size(&correlation->pairs);
     bool both = fused_fits_a_block(size);
-    FusedSpec spread = {ROLE_SPREAD, size, size, true};
-    FusedSpec last = {both ? ROLE_BOTH : ROLE_GATHER, size, correlation->pairs.n,
+    FusedSpec spread = {MODE_SPREAD, size, size, true};
+    FusedSpec last = {both ? MODE_BOTH : MODE_GATHER, size, correlation->pairs.n,
                       output_is_dense(correlation->output)};
     if (!fused_open(&engine->fused[0], last, pairs, engine->stream, error) ||
         (!both && !fused_open(&engine->fused[1], spread, pairs, engine->stream, error)))

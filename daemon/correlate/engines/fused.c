@@ -1,7 +1,7 @@
-#include "daemon/correlate/fused.h"
+#include "daemon/correlate/engines/fused.h"
 
+#include "daemon/correlate/engines/sources.h"
 #include "daemon/correlate/sizes.h"
-#include "daemon/correlate/sources.h"
 
 enum {
     RESIDENT_THREADS = 512, /* on a multiprocessor, at 128 registers each */
@@ -69,22 +69,23 @@ uint32_t fused_cells(const Fused *fused) {
     return (uint32_t)items_within(fused->n >> fused->layout.points, WARP);
 }
 
-bool fused_launch(const Fused *fused, Job *job, Stream *stream, Error *error) {
+bool fused_launch(const Fused *fused, PairsParams *params, Stream *stream, Error *error) {
     uint32_t n = fused->n;
     Layout layout = fused->layout;
     ProgramLaunch launch = {.kernel = "fused",
                             .blame = "correlate",
-                            .blocks = divide_up((uint64_t)job->span.count * n, layout_tile(layout)),
+                            .blocks =
+                                divide_up((uint64_t)params->span.count * n, layout_tile(layout)),
                             .threads = 1U << layout.threads,
                             .shared = layout_shared(layout, n),
-                            .parameter = job};
+                            .parameter = params};
     if (layout.n1) {
         launch.blocks = min_u64(launch.blocks, layout_resident(layout));
-        job->chains = (u32)min_u64(fused->chains, job->span.count);
-        job->work = fused->work.address;
-        job->counters = job->work + fused->chains * n * COMPLEX_SIZE;
-        size_t size = (job->chains + 1) * sizeof(u32[CHAIN_WORDS]);
-        if (!stream_fill(stream, job->counters, size, (Str){"", 1}, error))
+        params->chains = (u32)min_u64(fused->chains, params->span.count);
+        params->work = fused->work.address;
+        params->counters = params->work + fused->chains * n * COMPLEX_SIZE;
+        size_t size = (params->chains + 1) * sizeof(u32[CHAIN_WORDS]);
+        if (!stream_fill(stream, params->counters, size, (Str){"", 1}, error))
             return false;
     }
     return program_launch(fused->program, launch, stream, error);
@@ -98,10 +99,10 @@ static bool fused_compile(Fused *fused, FusedSpec spec, Stream *stream, Error *e
                             {"LOG_FOLDS", layout.folds},
                             {"LOG_N1", layout.n1},
                             {"BLOCKS", RESIDENT_THREADS >> layout.threads},
-                            {"ROLE", spec.role},
+                            {"MODE", spec.mode},
                             {"QUARTERS", divide_up(4 * (uint64_t)spec.samples, spec.n)}};
-    return program_acquire(layout.n1 ? two_pass_source : one_pass_source, macros, COUNT_OF(macros),
-                           stream, &fused->program, error);
+    return program_acquire(layout.n1 ? engine_two_pass_source : engine_one_pass_source, macros,
+                           COUNT_OF(macros), stream, &fused->program, error);
 }
 
 bool fused_open(Fused *fused, FusedSpec spec, uint64_t pairs, Stream *stream, Error *error) {

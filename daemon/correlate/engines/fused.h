@@ -1,7 +1,7 @@
 /* The kernels for powers of two: which one serves each length, and how it is launched. */
 #pragma once
 
-#include "daemon/correlate/kernels/job.h"
+#include "daemon/correlate/kernels/params.h"
 #include "daemon/correlate/program.h"
 #include "daemon/runtime/scratch.h"
 
@@ -22,20 +22,20 @@ typedef struct {
 } Fused;
 
 typedef struct {
-    Role role;
+    FusedMode mode;
     uint32_t n;
     uint32_t samples; /* the first so many are needed */
     bool dense;       /* and are written as rows */
 } FusedSpec;
 
 bool fused_serves(uint32_t n, bool dense);
-/* Whether one block holds a whole transform of this length, which it serves, as ROLE_BOTH needs. */
+/* Whether one block holds a whole transform of this length, which it serves, as MODE_BOTH needs. */
 bool fused_fits_a_block(uint32_t n);
 
 /* Prepares for launches of up to `pairs`. Close it either way. */
 bool fused_open(Fused *fused, FusedSpec spec, uint64_t pairs, Stream *stream, Error *error);
 /* How many cells each pair fills for `max`. */
 uint32_t fused_cells(const Fused *fused);
-bool fused_launch(const Fused *fused, Job *job, Stream *stream, Error *error);
+bool fused_launch(const Fused *fused, PairsParams *params, Stream *stream, Error *error);
 /* Accepts {0}. */
 void fused_close(Fused *fused, Stream *stream);

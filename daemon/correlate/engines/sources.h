@@ -1,0 +1,6 @@
+/* The engines' CUDA sources, joined into the programs that are compiled at run time. */
+#pragma once
+
+/* The small kernels that do not depend on the length. They take no macros. */
+extern const char engine_rows_source[];
+extern const char engine_one_pass_source[], engine_two_pass_source[], engine_mixed_source[];

@@ -1,0 +1,70 @@
+/* The kernels before and after cuFFT, and the one that fills the tables of Bluestein's method. */
+
+#define HELPER extern "C" __global__ void __launch_bounds__(HELPER_THREADS)
+
+/* A helper's threads work in groups of `lanes`, each group on one piece. */
+struct Piece {
+    u32 number, lane;
+};
+
+INLINE Piece piece_of(u32 lanes) {
+    u32 thread = blockIdx.x * HELPER_THREADS + threadIdx.x;
+    return {thread >> __popc(lanes - 1), thread & (lanes - 1)};
+}
+
+/* The POINTS of the first `length` in a row of `work` that this thread takes, `lanes` apart. */
+struct Stretch {
+    Pair pair;
+    bool live;
+    u32 cell, first;
+    float2 *work;
+};
+
+template <int POINTS> INLINE Stretch stretch_of(const PairsParams &params, u32 length) {
+    Piece piece = piece_of(params.lanes);
+    u32 pieces = ((length - 1) / POINTS >> __popc(params.lanes - 1)) + 1;
+    u32 number = piece.number / pieces, cell = piece.number % pieces;
+    u32 first = cell * params.lanes * POINTS + piece.lane;
+    bool live = number < params.span.count;
+    return {pair_at(params, live ? number : 0), live, cell, first,
+            params.work + (u64)number * params.pairs.n + first};
+}
+
+HELPER product_rows(const PairsParams params) {
+    Stretch stretch = stretch_of<PRODUCT_POINTS>(params, params.bins);
+    if (!stretch.live)
+        return;
+    float2 product[PRODUCT_POINTS];
+    product_gather(product, params.pairs, stretch.pair, stretch.first, params.lanes);
+#pragma unroll
+    for (u32 i = 0; i < PRODUCT_POINTS; i++)
+        if (stretch.first + i * params.lanes < params.bins)
+            stretch.work[i * params.lanes] = product[i];
+}
+
+HELPER sink_rows(const PairsParams params) {
+    Stretch stretch = stretch_of<SINK_POINTS>(params, params.pairs.n);
+    float2 z[SINK_POINTS];
+#pragma unroll
+    for (u32 i = 0; i < SINK_POINTS; i++) {
+        bool stored = stretch.live && stretch.first + i * params.lanes < params.pairs.n;
+        z[i] = stored ? __ldg(stretch.work + i * params.lanes) : make_float2(0, 0);
+    }
+    sink_samples(params, stretch.pair, stretch.live, stretch.first, params.lanes, stretch.cell,
+                 params.lanes, z);
+}
+
+/* The table of roles.cu, and what is to become its spectrum. The phase is kept exact. */
+HELPER chirp_fill(const PairsParams params) {
+    const Chirp &chirp = params.chirp;
+    u32 m = piece_of(1).number, n = params.pairs.n;
+    if (m > chirp.size)
+        return;
+    u64 distance = m + n <= chirp.size ? m : chirp.size - m;
+    int phase = (int)((distance * distance + n) % (2 * n)) - (int)n;
+    float2 w;
+    sincospif((float)phase / n, &w.y, &w.x);
+    chirp.table[m] = w;
+    if (m < chirp.size)
+        chirp.spectrum[m] = scaled(w, 1.0f / chirp.size);
+}
