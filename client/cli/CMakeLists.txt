@@ -3,3 +3,4 @@ add_executable(kiln-cli
   metrics.c npy.c options.c peaks.c print.c run.c search.c status.c)
 set_target_properties(kiln-cli PROPERTIES OUTPUT_NAME kiln)
 target_link_libraries(kiln-cli PRIVATE kiln kiln_proto m ${CMAKE_DL_LIBS})
+add_subdirectory(correlate)
