@@ -181,7 +181,8 @@ Value cli_hello(kiln *k, Document *document) {
 }
 
 Value cli_stats(kiln **k, Document *document) {
-    kiln_options options = {sizeof options, .socket = common.connect.socket, .stats_only = true};
+    kiln_options options = {sizeof options, .socket = common.connect.socket, .stats_only = true,
+                            .daemon = common.connect.daemon};
     *k = connect_with(&options);
     return map_get(cli_hello(*k, document), "stats");
 }

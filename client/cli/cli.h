@@ -162,3 +162,4 @@ int buffers_main(int argc, char **argv);
 int cache_main(int argc, char **argv);
 int metrics_main(int argc, char **argv);
 int load_main(int argc, char **argv);
+int under_main(int argc, char **argv);

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "client/cli/cli.h"
+#include "client/cli/daemon.h"
 
 static const struct {
     const char *name;
@@ -17,6 +18,7 @@ static const struct {
     {"cache", cache_main, "show or clear the compile cache"},
     {"metrics", metrics_main, "print statistics for Prometheus"},
     {"load", load_main, "put the daemon under load and measure it"},
+    {"under", under_main, "run a client's kernels under ncu or compute-sanitizer"},
 };
 
 static int help_print(void) {
@@ -48,6 +50,9 @@ static int command_run(int argc, char **argv) {
         static char client_name[32];
         snprintf(client_name, sizeof client_name, "kiln %s", commands[i].name);
         common.connect.name = client_name;
+        /* Watching for a daemon must not start one. */
+        if (commands[i].run != status_main && commands[i].run != metrics_main)
+            common.connect.daemon = daemon_command();
         return commands[i].run(argc - at, argv + at);
     }
     cli_die(EXIT_USAGE, "unknown command '%s'; try 'kiln --help'", argv[at]);
