@@ -120,7 +120,8 @@ bool param_check_bytes(const Param *param, size_t size, Error *error) {
 static bool number_refuse(const Param *param, const Number *number, Error *error) {
     static const char *const kinds[] = {"a bool", "an integer", "a float", "a complex number"};
     char got[48];
-    snprintf(got, sizeof got, "%s of %u bytes", kinds[number->kind], number->size);
+    snprintf(got, sizeof got, "%s of %u bytes", number->name ? number->name : kinds[number->kind],
+             number->size);
     return param_refuse(param, number->size ? got : kinds[number->kind], error);
 }
 
@@ -219,7 +220,8 @@ bool param_convert(const Param *param, const Number *number, void *out, Error *e
 }
 
 bool number_decode(Scalar type, Value value, Number *number, Error *error) {
-    *number = (Number){type.kind == 'b' ? NUMBER_BOOL : NUMBER_INTEGER, type.size};
+    *number = (Number){type.kind == 'b' ? NUMBER_BOOL : NUMBER_INTEGER, type.size,
+                       .name = scalar_name(type)};
     if (scalar_is_real(type)) {
         number->kind = NUMBER_REAL;
         return value_decode(value, FIELD_F64, &number->real, error);

@@ -40,6 +40,7 @@ typedef struct {
     bool negative;
     uint64_t bits; /* a bool, or an integer in two's complement */
     double real, imaginary;
+    const char *name; /* its type for messages, such as "f64"; may be NULL */
 } Number;
 
 /* Names such as "f32". No scalar has no name, and an unknown name gives no scalar. */

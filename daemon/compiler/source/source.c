@@ -1,5 +1,6 @@
 #include "daemon/compiler/source/source.h"
 
+#include "daemon/common/instrumented.h"
 #include "daemon/compiler/base/text.h"
 #include "daemon/compiler/base/tool.h"
 #include "daemon/compiler/binary/cubin.h"
@@ -70,10 +71,17 @@ static bool source_refuse(const Source *source, const Compilation *compilation, 
     return false;
 }
 
+static bool options_give_lines(const Words *options) {
+    return words_find(options, "--generate-line-info") < options->count ||
+           words_find(options, "--device-debug") < options->count;
+}
+
 bool source_compile(Source *source, Target target, bool typed, Code *code, Error *error) {
     Compilation compilation = {
         source, source->options.target.number ? source->options.target : target,
         .options = source->options.nvrtc, .expressions = source->expressions};
+    if (is_instrumented() && !options_give_lines(&compilation.options))
+        words_add(&compilation.options, "--generate-line-info");
     if (typed ? !signatures_compile(source, &compilation, error)
               : !compilation_run(&compilation, error))
         return false;
