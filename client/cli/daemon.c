@@ -16,3 +16,8 @@ const char *const *daemon_command(void) {
         words[0] = sibling;
     return words;
 }
+
+const char *daemon_device(void) {
+    const char *device = getenv("KILN_DEVICE");
+    return device && *device ? device : "cuda";
+}

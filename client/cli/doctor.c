@@ -1,15 +1,20 @@
-/* kiln doctor. A daemon that answers is the best witness, so the machine is searched only without.
+/*
+ * kiln doctor. A daemon is the best witness of whether kiln works on a machine, so the checks ask
+ * the one that is running, or else start one on trial.
  */
-#include <dlfcn.h>
 #include <errno.h>
 #include <grp.h>
 #include <inttypes.h>
+#include <spawn.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "client/cli/cli.h"
+#include "client/cli/daemon.h"
 
-enum { DRIVER_VERSION_MIN = 13000, PROBE_THREADS = 64 };
+enum { PROBE_THREADS = 64, TRIAL_LOG_SIZE = 8 << 10 };
 
 typedef enum { VERDICT_OK, VERDICT_WARNING, VERDICT_FAILED } Verdict;
 
@@ -84,52 +89,59 @@ static bool permissions_check(Doctor *doctor, const char *path) {
     return false;
 }
 
-static void driver_search(Doctor *doctor) {
-    static const char remedy[] = "install NVIDIA's driver, release 580 or later; without a GPU, "
-                                 "'kilnd --device cpu' serves for development";
-    static const char node[] = "/dev/nvidiactl";
-    void *library = dlopen("libcuda.so.1", RTLD_LAZY);
-    int (*get_version)(int *) = NULL;
-    if (library)
-        *(void **)&get_version = dlsym(library, "cuDriverGetVersion");
-    int version = 0;
-    if (!get_version || get_version(&version) != 0)
-        finding(doctor, "driver", VERDICT_FAILED, remedy, "there is no usable libcuda.so.1");
-    else if (version < DRIVER_VERSION_MIN)
-        finding(doctor, "driver", VERDICT_FAILED, remedy,
-                "it supports CUDA %d.%d, and kiln needs 13.0", version / 1000, version % 1000 / 10);
-    else if (access(node, F_OK) < 0)
-        finding(doctor, "driver", VERDICT_FAILED,
-                "run 'sudo nvidia-modprobe -u -c 0'; in a container, pass the GPU in",
-                "%s is missing", node);
-    else
-        finding(doctor, "driver", VERDICT_OK, NULL, "supports CUDA %d.%d", version / 1000,
-                version % 1000 / 10);
+/* kilnd words what stops it as "cause; remedy". */
+static void obstacle_report(Doctor *doctor, const char *check, Verdict verdict, Str text) {
+    CLEANUP(pointer_free) char *cause = cli_format("%.*s", STR_ARG(text));
+    char *remedy = strstr(cause, "; ");
+    if (remedy)
+        *remedy = '\0';
+    finding(doctor, check, verdict, remedy ? remedy + 2 : NULL, "%s", cause);
 }
 
-static bool toolkit_holds(const char *root, const char *folder, const char *file) {
-    CLEANUP(pointer_free) char *direct = cli_format("%s/%s/%s", root, folder, file);
-    CLEANUP(pointer_free)
-    char *nested = cli_format("%s/targets/x86_64-linux/%s/%s", root, folder, file);
-    return access(direct, R_OK) == 0 || access(nested, R_OK) == 0;
+/* Runs a daemon that exits once it is ready. `log` starts zeroed. Returns its wait status, or -1
+ * and errno. */
+static int trial_run(char log[TRIAL_LOG_SIZE]) {
+    char folder[] = "/tmp/kiln-doctor.XXXXXX";
+    CLEANUP(fd_close) int output = memfd_create("kiln-trial", MFD_CLOEXEC);
+    if (output < 0 || !mkdtemp(folder))
+        return -1;
+    CLEANUP(pointer_free) char *socket = cli_format("%s/kiln.sock", folder);
+    const char *const words[] = {daemon_command()[0], "--socket",         socket, "--device",
+                                 daemon_device(),     "--exit-when-idle", "1ms",  NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+    pid_t pid = 0;
+    int status = -1;
+    int result = posix_spawnp(&pid, words[0], &actions, NULL, (char *const *)words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (result == 0 && waitpid(pid, &status, 0) == pid)
+        status = pread(output, log, TRIAL_LOG_SIZE - 1, 0) < 0 ? -1 : status;
+    rmdir(folder);
+    errno = result;
+    return status;
 }
 
-/* Only a warning, because the daemon may have been built or configured with another folder. */
-static void toolkit_search(Doctor *doctor) {
-    static const char library[] = "libnvrtc.so.13";
-    const char *roots[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
-    for (size_t i = 0; i < COUNT_OF(roots); i++) {
-        if (roots[i] && toolkit_holds(roots[i], "include", "cuda_fp16.h") &&
-            (toolkit_holds(roots[i], "lib64", library) ||
-             toolkit_holds(roots[i], "lib", library))) {
-            finding(doctor, "toolkit", VERDICT_OK, NULL, "%s", roots[i]);
-            return;
-        }
+static void machine_check(Doctor *doctor) {
+    char log[TRIAL_LOG_SIZE] = "";
+    int status = trial_run(log);
+    if (status < 0) {
+        const char *cause = strerror(errno);
+        finding(doctor, "driver", VERDICT_WARNING, NULL, "not checked");
+        finding(doctor, "toolkit", VERDICT_WARNING,
+                "run \"pip install 'kiln-gpu[cuda]'\", or install the package kilnd",
+                "not checked, as kilnd cannot be run: %s", cause);
+        return;
     }
-    finding(doctor, "toolkit", VERDICT_WARNING,
-            "the daemon needs CUDA 13's NVRTC, nvJitLink, cuFFT and headers: install them, and "
-            "set its cuda_home if they lie elsewhere",
-            "none in $CUDA_HOME, $CUDA_PATH or /usr/local/cuda");
+    /* The first line names a device or what went wrong. The toolkit is tried before the driver. */
+    Str line = {log, strcspn(log, "\n")};
+    if (status && strstr(log, "kiln-compiler")) {
+        finding(doctor, "driver", VERDICT_WARNING, NULL, "not checked");
+        obstacle_report(doctor, "toolkit", VERDICT_FAILED, line);
+        return;
+    }
+    obstacle_report(doctor, "driver", status ? VERDICT_FAILED : VERDICT_OK, line);
+    finding(doctor, "toolkit", VERDICT_OK, NULL, "a trial daemon found NVRTC and its headers");
 }
 
 static kiln_code probe_run(kiln *k, int *values) {
@@ -158,7 +170,7 @@ static const char *probe_remedy(kiln_code code) {
     case EXIT_COMPILE:
         return "check the daemon's cuda_home, and for the CPU device that g++ is installed";
     default:
-        return "read the daemon's log: 'journalctl -u kiln'";
+        return "read the daemon's log: 'journalctl -u kiln', or a private one's beside its socket";
     }
 }
 
@@ -183,7 +195,7 @@ static void device_check(Doctor *doctor, Value device) {
     uint64_t version = map_u64(device, "driver_version");
     if (str_is(map_str(device, "kind"), "cpu"))
         finding(doctor, "driver", VERDICT_WARNING,
-                "to use a GPU, install NVIDIA's driver and start kilnd without '--device cpu'",
+                "to use a GPU, install NVIDIA's driver and drop KILN_DEVICE=cpu or '--device cpu'",
                 "device %" PRIu64 " is the CPU device, which is slow", map_u64(device, "index"));
     else
         finding(doctor, "driver", VERDICT_OK, NULL, "device %" PRIu64 " is %.*s, with CUDA %u.%u",
@@ -203,10 +215,25 @@ static void daemon_check(Doctor *doctor, kiln *k) {
     if (map_bool(stats, "landlock"))
         finding(doctor, "confinement", VERDICT_OK, NULL, "Landlock is on");
     else
-        finding(doctor, "confinement", VERDICT_WARNING,
-                "to serve other users, boot Linux 5.13 or later with landlock among 'lsm='",
-                "this kernel lacks Landlock");
+        obstacle_report(doctor, "confinement", VERDICT_WARNING,
+                        map_str(stats, "landlock_obstacle"));
     kernel_check(doctor);
+}
+
+static void absence_check(Doctor *doctor, const kiln *k, kiln_code code) {
+    const char *path = kiln_socket_path(k);
+    const char *named = common.connect.socket ? common.connect.socket : getenv("KILN_SOCKET");
+    if ((!named || !*named) && access(path, F_OK) < 0 && errno == ENOENT)
+        finding(doctor, "daemon", VERDICT_FAILED, NULL, "%s", kiln_error(k));
+    else if (!socket_check(doctor, path) || !permissions_check(doctor, path))
+        return;
+    else if (code == KILN_NO_DEVICE)
+        obstacle_report(doctor, "daemon", VERDICT_FAILED, str_from(kiln_error(k)));
+    else
+        finding(doctor, "daemon", VERDICT_FAILED,
+                code == KILN_DENIED ? "start a kilnd of your own, or ask its operator"
+                                    : "start kilnd, or read its log: 'journalctl -u kiln'",
+                "%s", kiln_error(k));
 }
 
 int doctor_main(int argc, char **argv) {
@@ -218,21 +245,17 @@ int doctor_main(int argc, char **argv) {
     Doctor doctor = {0};
     pack_map(&doctor.report, NULL);
     pack_array(&doctor.report, "checks");
-    kiln_options options = {sizeof options, .socket = common.connect.socket, .stats_only = true};
+    kiln_options options = {sizeof options, .socket = common.connect.socket, .stats_only = true,
+                            .daemon = common.connect.daemon};
     CLEANUP(cli_disconnect) kiln *k = NULL;
     kiln_code code = kiln_connect(&k, &options);
-    const char *path = kiln_socket_path(k);
-    bool reachable = socket_check(&doctor, path) && permissions_check(&doctor, path);
-    if (!code) {
-        daemon_check(&doctor, k);
+    if (code) {
+        absence_check(&doctor, k, code);
+        machine_check(&doctor);
     } else {
-        if (reachable)
-            finding(&doctor, "daemon", VERDICT_FAILED,
-                    code == KILN_DENIED ? "start a kilnd of your own, or ask its operator"
-                                        : "start kilnd, or read its log: 'journalctl -u kiln'",
-                    "%s", kiln_error(k));
-        driver_search(&doctor);
-        toolkit_search(&doctor);
+        if (socket_check(&doctor, kiln_socket_path(k)))
+            permissions_check(&doctor, kiln_socket_path(k));
+        daemon_check(&doctor, k);
     }
     pack_end(&doctor.report);
     pack_bool(&doctor.report, "ok", !doctor.failed);

@@ -54,7 +54,6 @@ static int status_await(pid_t pid) {
 
 /* In a session of its own, so that Ctrl-C ends the program and the tool still writes its report. */
 static pid_t tool_start(char **tool, int tool_words, const char *socket) {
-    const char *device = getenv("KILN_DEVICE");
     CLEANUP(pointer_free) char *cache = cli_format("%s/cache", folder);
     /* A tool may replay a kernel many times, or slow it a hundredfold. */
     const char *const flags[] = {"--instrumented",
@@ -63,7 +62,7 @@ static pid_t tool_start(char **tool, int tool_words, const char *socket) {
                                  "--cache-dir",
                                  cache,
                                  "--device",
-                                 device && *device ? device : "cuda",
+                                 daemon_device(),
                                  "--spares",
                                  "0",
                                  "--default-timeout",

@@ -47,9 +47,7 @@ bool cuda_host_check(CUdevice gpu, Error *error) {
         return fail(error, ERR_NO_DEVICE,
                     "the GPU's compute mode prohibits all work; run 'sudo nvidia-smi -c DEFAULT'");
     if (!attribute(gpu, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM))
-        return fail(error, ERR_NO_DEVICE,
-                    "the GPU sees pinned host memory at other addresses than the host does, as "
-                    "under WSL2; run kiln on Linux itself");
+        return fail(error, ERR_NO_DEVICE, CUDA_HOST_POINTERS_DIFFER);
     if (!attribute(gpu, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))
         return fail(error, ERR_NO_DEVICE,
                     "the GPU cannot share memory through file descriptors, as under WSL2 and on "
