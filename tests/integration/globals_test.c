@@ -130,7 +130,7 @@ TEST(output_reaches_its_author_and_no_bystander) {
     assert_false(daemon_log_has(*state, "kernel says"));
 }
 
-TEST(output_that_nobody_collects_is_bounded) {
+TEST(output_is_bounded_and_a_cut_is_announced) {
     Instance in = instance_open(test_connect());
     const kiln_kernel *say = test_kernel(in.k, in.module, "say");
     for (unsigned i = 0; i < 25; i++)
@@ -140,6 +140,10 @@ TEST(output_that_nobody_collects_is_bounded) {
     const char *output = kiln_output(in.k);
     check_int(strlen(output), >, 32 * KIB);
     check_int(strlen(output), <=, MIB + KIB);
+    check_text(output, "[kiln: output was cut");
+    run(in, "say", ARGS(KILN_U32(1)));
+    kiln_ok(in.k, kiln_sync(in.k));
+    assert_string_equal(kiln_output(in.k), "kernel says 1\n");
 }
 
 int main(void) {
@@ -150,7 +154,7 @@ int main(void) {
         cmocka_unit_test(a_reused_module_starts_afresh),
         cmocka_unit_test(a_freed_module_is_not_reset_under_its_queued_work),
         cmocka_unit_test(output_reaches_its_author_and_no_bystander),
-        cmocka_unit_test(output_that_nobody_collects_is_bounded),
+        cmocka_unit_test(output_is_bounded_and_a_cut_is_announced),
     };
     return test_main(tests, setup_daemon, NULL);
 }

@@ -1,12 +1,14 @@
 #include "daemon/worker/process/output.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "daemon/common/memfile.h"
 #include "daemon/common/sanitizer.h"
 
 #define WAITING_MAX MIB
+enum { NOTICE_SIZE = 96 };
 
 static bool capture_stderr(Output *output) {
 #if SANITIZED
@@ -29,14 +31,28 @@ bool output_capture(Output *output, Error *error) {
            fail_errno(error, "capture the kernels' output");
 }
 
+/* Once anything has been dropped, so is all that follows: the text has no holes. */
 static void listener_append(Listener *listener, const char *text, size_t size) {
-    size = min_u64(size, WAITING_MAX - listener->size);
-    char *grown = size ? realloc(listener->text, listener->size + size) : NULL;
-    if (!grown)
-        return;
-    memcpy(grown + listener->size, text, size);
-    listener->text = grown;
-    listener->size += size;
+    size_t kept = listener->dropped ? 0 : min_u64(size, WAITING_MAX - listener->size);
+    char *grown = kept ? realloc(listener->text, listener->size + kept + NOTICE_SIZE) : NULL;
+    if (grown) {
+        memcpy(grown + listener->size, text, kept);
+        listener->text = grown;
+        listener->size += kept;
+    }
+    listener->dropped += grown ? size - kept : size;
+}
+
+/* Ends the text with a line that says how much is missing. */
+static Str listener_finish(Listener *listener, char spare[NOTICE_SIZE]) {
+    char *text = listener->text ? listener->text : spare;
+    size_t size = listener->size;
+    if (listener->dropped)
+        size += (size_t)snprintf(text + size, NOTICE_SIZE,
+                                 "\n[kiln: output was cut here; at least %" PRIu64
+                                 " more bytes were printed]\n",
+                                 listener->dropped);
+    return (Str){text, size};
 }
 
 void output_collect(Output *output) {
@@ -76,7 +92,7 @@ void listener_add(Output *output, Listener *listener) {
 static void listener_clear(Listener *listener) {
     free(listener->text);
     listener->text = NULL;
-    listener->size = 0;
+    listener->size = listener->dropped = 0;
 }
 
 void listener_remove(Listener *listener) {
@@ -90,8 +106,10 @@ void listener_remove(Listener *listener) {
 void listener_pack(Listener *listener, Pack *pack) {
     Output *output = listener->output;
     pthread_mutex_lock(&output->lock);
-    if (listener->size)
-        pack_str(pack, "output", (Str){listener->text, listener->size});
+    char spare[NOTICE_SIZE];
+    Str text = listener_finish(listener, spare);
+    if (text.size)
+        pack_str(pack, "output", text);
     listener_clear(listener);
     pthread_mutex_unlock(&output->lock);
 }
@@ -99,9 +117,13 @@ void listener_pack(Listener *listener, Pack *pack) {
 size_t listener_take(Listener *listener, char *space, size_t capacity) {
     Output *output = listener->output;
     pthread_mutex_lock(&output->lock);
-    size_t size = min_u64(listener->size, capacity);
-    if (size)
-        memcpy(space, listener->text + listener->size - size, size);
+    static const char notice[] = "[kiln: earlier output was cut]\n";
+    char spare[NOTICE_SIZE];
+    Str text = listener_finish(listener, spare);
+    size_t size = min_u64(text.size, capacity);
+    memcpy(space, text.data + text.size - size, size);
+    if (size < text.size)
+        memcpy(space, notice, sizeof notice - 1);
     listener_clear(listener);
     pthread_mutex_unlock(&output->lock);
     return size;

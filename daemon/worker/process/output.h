@@ -24,6 +24,7 @@ typedef struct {
     atomic_bool listening;
     char *text;
     size_t size;
+    uint64_t dropped; /* bytes that came after the text and found no room */
 } Listener;
 
 bool output_capture(Output *output, Error *error);
@@ -33,7 +34,7 @@ bool output_is_awaited(Output *output);
 
 void listener_add(Output *output, Listener *listener);
 void listener_remove(Listener *listener);
-/* Moves the waiting text, if there is any, to an `output` field. */
+/* Moves the waiting text, if there is any, to an `output` field. A cut is announced in it. */
 void listener_pack(Listener *listener, Pack *pack);
 /* Moves the end of the waiting text into `space`, and returns its size. */
 size_t listener_take(Listener *listener, char *space, size_t capacity);
