@@ -24,7 +24,7 @@ enum {
 
 typedef struct {
     _Atomic uint64_t task;          /* the id of the task that opened it */
-    _Atomic uint32_t timeout_ms;    /* for all its kernels together; 0 is the default */
+    _Atomic uint32_t timeout_ms;    /* for all its kernels together */
     char kernels[BATCH_NAMES_SIZE]; /* names, each ended by a newline; empty if it cannot fault */
 } Batch;
 

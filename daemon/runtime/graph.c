@@ -97,6 +97,7 @@ bool graph_launch(Graph *graph, const Launch *launches, Stream *stream, void **p
     }
     if (!stream_begin_alone(stream, NULL, 0, error))
         return false;
+    stream_extend_deadline(stream, graph->count - 1);
     for (unsigned i = 0; i < graph->count; i++)
         stream_blame(stream, launches[i].kernel->name);
     task_count(stream_task(stream), COUNTER_GRAPH_LAUNCHES);

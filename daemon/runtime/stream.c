@@ -24,6 +24,7 @@ struct Stream {
     int priority;
     Task *task; /* NULL while it is free */
     unsigned pieces;
+    bool has_kernel; /* the open batch has one, which has used up its first deadline */
     const char *last_blamed;
     Stage stages[2];
     unsigned stage;
@@ -140,6 +141,14 @@ void stream_blame(Stream *stream, const char *kernel) {
     names_add(batch->kernels, sizeof batch->kernels, str_from(kernel));
 }
 
+void stream_extend_deadline(Stream *stream, unsigned count) {
+    Batch *batch = &stream->lane->batches[atomic_load(&stream->lane->opened) % LANE_BATCHES];
+    uint64_t each = atomic_load(&stream_device(stream)->board->default_timeout_ms);
+    uint64_t sum = atomic_load(&batch->timeout_ms) + count * each;
+    atomic_store_explicit(&batch->timeout_ms, (uint32_t)min_u64(sum, INT32_MAX),
+                          memory_order_relaxed);
+}
+
 static bool batch_open(Stream *stream, const char *kernel, uint32_t timeout_ms, Error *error) {
     Task *task = stream->task;
     Runtime *runtime = task->runtime;
@@ -150,6 +159,8 @@ static bool batch_open(Stream *stream, const char *kernel, uint32_t timeout_ms, 
         !ending_check(&runtime->ending, error))
         return false;
     Batch *batch = &lane->batches[number % LANE_BATCHES];
+    if (!timeout_ms)
+        timeout_ms = atomic_load(&runtime->device.board->default_timeout_ms);
     atomic_store_explicit(&batch->timeout_ms, timeout_ms, memory_order_relaxed);
     atomic_store_explicit(&batch->task, task->id, memory_order_relaxed);
     batch->kernels[0] = '\0';
@@ -164,10 +175,11 @@ static bool batch_open(Stream *stream, const char *kernel, uint32_t timeout_ms, 
     }
     if (atomic_load(&runtime->device.board->dozing) &&
         atomic_exchange(&runtime->device.board->dozing, false))
-        uplink_send(&(Packet){.type = PACKET_STIR}, -1);
+        uplink_send(&(Packet){.type = PACKET_WAKE}, -1);
     task->open_stream = stream;
     stream->last_blamed = NULL;
     stream->pieces = 1;
+    stream->has_kernel = kernel != NULL;
     stream_blame(stream, kernel);
     return true;
 }
@@ -177,6 +189,9 @@ bool stream_begin(Stream *stream, const char *kernel, Error *error) {
         gate_is_held(stream->task))
         return batch_open(stream, kernel, 0, error);
     stream->pieces++;
+    if (kernel && stream->has_kernel)
+        stream_extend_deadline(stream, 1);
+    stream->has_kernel |= kernel != NULL;
     stream_blame(stream, kernel);
     return true;
 }

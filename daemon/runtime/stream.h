@@ -42,6 +42,8 @@ const Device *stream_device(const Stream *stream);
 bool stream_begin(Stream *stream, const char *kernel, Error *error);
 /* The same for work that gets a batch to itself, with a deadline of its own (0: the default). */
 bool stream_begin_alone(Stream *stream, const char *kernel, uint32_t timeout_ms, Error *error);
+/* Adds the default deadline to that of the open batch, for each of `count` more kernels. */
+void stream_extend_deadline(Stream *stream, unsigned count);
 /* Names one more kernel in the open batch. */
 void stream_blame(Stream *stream, const char *kernel);
 /* Closes the task's open batch, if there is one. */

@@ -228,8 +228,6 @@ TEST(a_backlog_of_launches_is_replayed_as_graphs) {
         burst_send(raw, module, cell, &model);
         check_int(raw_read_u64(raw, cell), ==, model);
     }
-    if (!test_on_gpu() && !graph_launches(*state))
-        test_skip("the CPU device has no graphs");
     check_int(graph_launches(*state), >, before);
 }
 

@@ -143,7 +143,9 @@ static bool recording_update(Client *client, Recording *recording, Value value, 
            fail_within(error, "step %u: kernel '%s'", update.step, step->launch.kernel->name);
 }
 
-static bool step_queue(Client *client, const Step *step, Stream *stream, Error *error) {
+/* With a `timeout_ms`, each kernel gets a batch of its own, so that it is timed alone. */
+static bool step_queue(Client *client, const Step *step, Stream *stream, uint32_t timeout_ms,
+                       Error *error) {
     if (!step->module)
         return batcher_flush(client->batcher, true, error) &&
                transfer_queue(&step->transfer, stream, error);
@@ -151,7 +153,8 @@ static bool step_queue(Client *client, const Step *step, Stream *stream, Error *
     if (step->updated)
         launch.parameters = step_update_block(step);
     launch_announce(client, &launch, step->module);
-    return batcher_add(client->batcher, &launch, stream, error);
+    return timeout_ms ? batcher_issue(client->batcher, &launch, stream, timeout_ms, error)
+                      : batcher_add(client->batcher, &launch, stream, error);
 }
 
 bool handle_replay(Client *client, const ReplayRequest *request, Pack *result, Error *error) {
@@ -168,8 +171,10 @@ bool handle_replay(Client *client, const ReplayRequest *request, Pack *result, E
     for (uint32_t i = 0; i < request->updates.size; i++)
         if (!recording_update(client, recording, &request->updates.ptr[i], error))
             return fail_within(error, "update %u", i);
+    if (!client_await_turn(client, stream, request->has.timeout_ms, request->timeout_ms, error))
+        return false;
     for (uint32_t i = 0; i < recording->count; i++)
-        if (!step_queue(client, &recording->steps[i], stream, error))
+        if (!step_queue(client, &recording->steps[i], stream, request->timeout_ms, error))
             return fail_within(error, "step %u", i);
     return batcher_flush(client->batcher, true, error);
 }
