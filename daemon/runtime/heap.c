@@ -2,7 +2,7 @@
 
 #include "daemon/common/channel.h"
 
-#define ALIGNMENT ((uint64_t)256)
+#define ALIGNMENT ((uint64_t)512) /* what a texture needs */
 #define OWN_SLAB_SIZE (32 * MIB)
 #define GROWTH_MAX (128 * MIB)
 
@@ -24,7 +24,9 @@ static uint64_t heap_counted_size(const Slab *slab) {
 
 static void heap_remove(Heap *heap, Slab *slab) {
     list_remove(&slab->heap_link);
+    slab->heap = NULL;
     heap->bytes -= heap_counted_size(slab);
+    heap->reserved -= slab->size;
 }
 
 static bool heap_add(Heap *heap, Slab *slab, Stream *stream, Error *error) {
@@ -33,7 +35,9 @@ static bool heap_add(Heap *heap, Slab *slab, Stream *stream, Error *error) {
         return fail_memory(error);
     }
     list_prepend(&heap->slabs, &slab->heap_link);
+    slab->heap = heap;
     heap->bytes += heap_counted_size(slab);
+    heap->reserved += slab->size;
     return true;
 }
 
@@ -53,7 +57,8 @@ static bool heap_claim(Heap *heap, Slab *slab, Extent range, Stream *stream, Err
 }
 
 static bool heap_grow(Heap *heap, uint64_t size, Stream *stream, Slab **slab, Error *error) {
-    uint64_t ample = size < OWN_SLAB_SIZE ? min_u64(heap->bytes / 2, GROWTH_MAX) : 0;
+    uint64_t ample =
+        size < OWN_SLAB_SIZE ? max_u64(min_u64(heap->bytes / 2, GROWTH_MAX), heap->slab_min) : 0;
     bool grown = ample > round_up(size, SLAB_ALIGNMENT) &&
                  slab_acquire(heap->task->owner, ample, stream, slab, error);
     return (grown || slab_acquire(heap->task->owner, size, stream, slab, error)) &&
@@ -72,6 +77,8 @@ bool heap_alloc(Heap *heap, uint64_t size, Stream *stream, Slab **slab, uint64_t
         }
     }
     if (!*slab) {
+        if (heap->kept)
+            heap_trim(heap, stream);
         if (!heap_grow(heap, size, stream, slab, error))
             return false;
         *address = (*slab)->address;
@@ -80,10 +87,7 @@ bool heap_alloc(Heap *heap, uint64_t size, Stream *stream, Slab **slab, uint64_t
 }
 
 bool heap_restore(Heap *heap, uint64_t slab_id, Extent range, Slab **slab, Error *error) {
-    *slab = NULL;
-    list_for_each(Slab, candidate, &heap->slabs, heap_link)
-        if (candidate->id == slab_id)
-            *slab = candidate;
+    *slab = slab_of_heap(heap->task, slab_id, heap);
     if (!*slab &&
         !(slab_open(heap->task, slab_id, false, slab, error) && heap_add(heap, *slab, NULL, error)))
         return false;
@@ -92,7 +96,13 @@ bool heap_restore(Heap *heap, uint64_t slab_id, Extent range, Slab **slab, Error
 
 void heap_free(Heap *heap, Slab *slab, Extent range, Stream *stream) {
     extents_give(&slab->extents, heap_span(slab, range));
-    heap_drop_if_empty(heap, slab, stream);
+    if (heap->reserved > heap->kept)
+        heap_drop_if_empty(heap, slab, stream);
+}
+
+void heap_trim(Heap *heap, Stream *stream) {
+    list_for_each(Slab, slab, &heap->slabs, heap_link)
+        heap_drop_if_empty(heap, slab, stream);
 }
 
 bool heap_detach(Heap *heap, Slab *slab, Extent range) {

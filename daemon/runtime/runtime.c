@@ -4,8 +4,8 @@ bool runtime_init(Runtime *runtime, Board *board, Error *error) {
     *runtime = (Runtime){
         .device.board = board,
         .uplink = {PTHREAD_MUTEX_INITIALIZER, LIST_INIT(runtime->uplink.calls)},
-        .slabs = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
-                  LIST_INIT(runtime->slabs.used), LIST_INIT(runtime->slabs.unused)},
+        .slabs = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, NULL,
+                  LIST_INIT(runtime->slabs.unused)},
         .warm = {PTHREAD_MUTEX_INITIALIZER, LIST_INIT(runtime->warm.objects)},
         .stacks = {LIST_INIT(runtime->stacks.needs)},
     };

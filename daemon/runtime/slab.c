@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <search.h>
 #include <sys/mman.h>
 
 #include "daemon/common/memfile.h"
@@ -126,22 +127,58 @@ static bool slab_fill(Task *task, Slab *slab, int given_fd, Error *error) {
     return false;
 }
 
+static int slab_compare(const void *left, const void *right) {
+    uint64_t a = ((const Slab *)left)->id;
+    uint64_t b = ((const Slab *)right)->id;
+    return (a > b) - (a < b);
+}
+
+static void slab_unmap(const Slab *slab) {
+    if (slab->host) {
+        cu.cuMemHostUnregister(slab_pointer(slab));
+        host_cover(slab);
+    } else {
+        cu.cuMemUnmap(slab->address, slab->size);
+    }
+}
+
+static void slab_set_aside(Slabs *slabs, Slab *slab) {
+    slab->released_at = now_ns();
+    list_prepend(&slabs->unused, &slab->link);
+    slabs->unused_hosts += slab->host;
+    slabs->unused_host_bytes += slab->host ? slab->size : 0;
+}
+
+static void slab_take_back(Slabs *slabs, Slab *slab) {
+    list_remove(&slab->link);
+    slabs->unused_hosts -= slab->host;
+    slabs->unused_host_bytes -= slab->host ? slab->size : 0;
+}
+
 /* Lists a slab that was just mapped, or disposes of one that could not be. */
-static bool slab_enter(Task *task, const Slab *draft, bool mapped, Slab *space, Slab **slab) {
+static bool slab_enter(Task *task, const Slab *draft, bool mapped, Slab *space, Slab **slab,
+                       Error *error) {
     if (!mapped) {
         if (draft->id)
             slab_tell(PACKET_SLAB_DROP, draft, 0);
         free(space);
         return false;
     }
+    Slabs *slabs = &task->runtime->slabs;
     *space = *draft;
-    space->users = 1;
     list_init(&space->heap_link);
-    pthread_mutex_lock(&task->runtime->slabs.lock);
-    list_append(&task->runtime->slabs.used, &space->link);
-    pthread_mutex_unlock(&task->runtime->slabs.lock);
-    *slab = space;
-    return true;
+    list_init(&space->link);
+    pthread_mutex_lock(&slabs->lock);
+    bool listed = tsearch(space, &slabs->by_id, slab_compare);
+    space->users = listed;
+    if (listed) {
+        *slab = space;
+    } else {
+        space->shared = true;
+        slab_set_aside(slabs, space);
+    }
+    pthread_mutex_unlock(&slabs->lock);
+    return listed || fail_memory(error);
 }
 
 static bool slab_create(Task *task, uint64_t size, bool host, int fd, Slab **slab, Error *error) {
@@ -152,13 +189,12 @@ static bool slab_create(Task *task, uint64_t size, bool host, int fd, Slab **sla
                   .host = host};
     Slab *space = malloc(sizeof *space);
     return slab_enter(task, &draft, space ? slab_fill(task, &draft, fd, error) : fail_memory(error),
-                      space, slab);
+                      space, slab, error);
 }
 
 static void slab_use(Task *task, Slab *slab) {
-    slab->users++;
-    list_remove(&slab->link);
-    list_append(&task->runtime->slabs.used, &slab->link);
+    if (slab->users++ == 0)
+        slab_take_back(&task->runtime->slabs, slab);
 }
 
 static Slab *unused_take(Task *task, uint64_t client, uint64_t size, const Stream *stream) {
@@ -204,12 +240,16 @@ void slab_share(Task *task, Slab *slab) {
 }
 
 static Slab *slab_find(Task *task, uint64_t id) {
-    const List *lists[] = {&task->runtime->slabs.unused, &task->runtime->slabs.used};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        list_for_each(Slab, slab, lists[i], link)
-            if (slab->id == id)
-                return slab;
-    return NULL;
+    Slab **found = tfind(&(Slab){.id = id}, &task->runtime->slabs.by_id, slab_compare);
+    return found ? *found : NULL;
+}
+
+Slab *slab_of_heap(Task *task, uint64_t id, const struct Heap *heap) {
+    pthread_mutex_lock(&task->runtime->slabs.lock);
+    Slab *slab = slab_find(task, id);
+    bool owned = slab && atomic_load(&slab->heap) == heap;
+    pthread_mutex_unlock(&task->runtime->slabs.lock);
+    return owned ? slab : NULL;
 }
 
 static bool slab_import(Task *task, uint64_t id, bool shared, Slab **slab, Error *error) {
@@ -221,7 +261,7 @@ static bool slab_import(Task *task, uint64_t id, bool shared, Slab **slab, Error
     draft.shared = shared;
     mapped = mapped &&
              (draft.host ? host_map(&draft, fd, error) : device_import(task, &draft, fd, error));
-    return slab_enter(task, &draft, mapped, space, slab);
+    return slab_enter(task, &draft, mapped, space, slab, error);
 }
 
 bool slab_open(Task *task, uint64_t id, bool shared, Slab **slab, Error *error) {
@@ -253,11 +293,8 @@ void slab_release(Task *task, Slab *slab, Stream *stream) {
         slab_tell(PACKET_SLAB_UNHOLD, slab, task->owner);
     pthread_mutex_lock(&task->runtime->slabs.lock);
     slab->fence = stream_fence(stream);
-    if (--slab->users == 0) {
-        slab->released_at = now_ns();
-        list_remove(&slab->link);
-        list_prepend(&task->runtime->slabs.unused, &slab->link);
-    }
+    if (--slab->users == 0)
+        slab_set_aside(&task->runtime->slabs, slab);
     pthread_mutex_unlock(&task->runtime->slabs.lock);
 }
 
@@ -269,12 +306,7 @@ int slab_export(Task *task, const Slab *slab, Error *error) {
 }
 
 static void slab_destroy(Slab *slab) {
-    if (slab->host) {
-        cu.cuMemHostUnregister(slab_pointer(slab));
-        host_cover(slab);
-    } else {
-        cu.cuMemUnmap(slab->address, slab->size);
-    }
+    slab_unmap(slab);
     slab_set_holder(slab, 0);
     slab_tell(PACKET_SLAB_DROP, slab, 0);
     extents_free(&slab->extents);
@@ -289,7 +321,8 @@ static void slabs_destroy(Task *task, bool host, bool all) {
     list_for_each(Slab, slab, &task->runtime->slabs.unused, link) {
         bool due = all || slab->shared || slab->released_at + UNUSED_NS < now;
         if (slab->host == host && due && fence_passed(slab->fence)) {
-            list_remove(&slab->link);
+            slab_take_back(&task->runtime->slabs, slab);
+            tdelete(slab, &task->runtime->slabs.by_id, slab_compare);
             list_append(&taken, &slab->link);
         }
     }

@@ -14,10 +14,11 @@
 #include "daemon/runtime/stream.h"
 
 typedef struct {
-    pthread_mutex_t lock;    /* guards the lists */
+    pthread_mutex_t lock;    /* guards the tree and the list */
     pthread_mutex_t mapping; /* opening and unmapping speak of the same addresses, so take turns */
-    List used;
-    List unused; /* the most recently released first */
+    void *by_id;             /* a search tree of all that are mapped */
+    List unused;             /* the most recently released first */
+    _Atomic uint64_t unused_hosts, unused_host_bytes; /* these wait for the gate */
 } Slabs;
 
 typedef struct Slab {
@@ -25,11 +26,12 @@ typedef struct Slab {
     bool host, shared;
 
     /* For the heap that owns a private slab. */
+    struct Heap *_Atomic heap;
     List heap_link;
     Extents extents;
 
     /* slab.c's. */
-    List link;
+    List link; /* while it is unused */
     unsigned users;
     uint64_t holder; /* the client that holds a private slab, or 0 */
     Fence fence;     /* of its last use */
@@ -43,6 +45,8 @@ bool slab_acquire(uint64_t client, uint64_t size, Stream *stream, Slab **slab, E
 bool slab_create_shared(Task *task, uint64_t size, bool host, int fd, Slab **slab, Error *error);
 /* A slab that the supervisor has, mapped here if it is not yet, with one more hold by the owner. */
 bool slab_open(Task *task, uint64_t id, bool shared, Slab **slab, Error *error);
+/* The slab with this id if `heap` owns it, or else NULL. */
+Slab *slab_of_heap(Task *task, uint64_t id, const struct Heap *heap);
 /* Turns the caller's private slab into a shared one. */
 void slab_share(Task *task, Slab *slab);
 /* Ends a use, whose last work is in `stream` (NULL if none is left). Accepts a NULL slab. */

@@ -198,21 +198,20 @@ TEST(lost_globals_are_reported_and_start_afresh) {
     check_int(counter, ==, 7);
 }
 
-TEST(lost_pool_and_managed_buffers_can_only_be_freed) {
+TEST(pool_memory_is_kept_and_lost_managed_memory_can_only_be_freed) {
     Client *c = client_open();
     kiln *k = c->k;
-    kiln_buffer lost[] = {alloc_or_skip(k, 64, KILN_MEMORY_POOL),
-                          alloc_or_skip(k, 64, KILN_MEMORY_MANAGED)};
-    kiln_ok(k, kiln_sync(k));
+    kiln_buffer kept = alloc_or_skip(k, 64, KILN_MEMORY_POOL);
+    kiln_buffer lost = alloc_or_skip(k, 64, KILN_MEMORY_MANAGED);
+    pattern_put(c, KILN_BUFFER(kept), 64, 3);
     client_fault(client_open());
-    kiln_fails(k, kiln_sync(k), KILN_INTERRUPTED, "pool", "managed");
-    check_int(kiln_lost(k), ==, KILN_LOST_POOL | KILN_LOST_MANAGED);
+    kiln_fails(k, kiln_sync(k), KILN_INTERRUPTED, "managed");
+    check_int(kiln_lost(k), ==, KILN_LOST_MANAGED);
     client_fault(client_open());
-    for (size_t i = 0; i < COUNT_OF(lost); i++) {
-        kiln_fails(k, kiln_read(k, lost[i], 0, &(char){0}, 1), KILN_BAD_HANDLE, "lost");
-        kiln_ok(k, kiln_free(k, lost[i]));
-    }
+    kiln_fails(k, kiln_read(k, lost, 0, &(char){0}, 1), KILN_BAD_HANDLE, "lost");
+    kiln_ok(k, kiln_free(k, lost));
     check_int(read_u64(k, alloc_or_skip(k, 64, KILN_MEMORY_POOL)), ==, 0);
+    pattern_check(c, KILN_U64(address_of(k, kept)), 64, 3);
 }
 
 TEST(plans_come_back) {
@@ -330,7 +329,7 @@ int main(void) {
         cmocka_unit_test(a_killed_worker_loses_only_the_work_in_flight),
         cmocka_unit_test(calls_posted_to_a_dead_worker_run_exactly_once),
         cmocka_unit_test(lost_globals_are_reported_and_start_afresh),
-        cmocka_unit_test(lost_pool_and_managed_buffers_can_only_be_freed),
+        cmocka_unit_test(pool_memory_is_kept_and_lost_managed_memory_can_only_be_freed),
         cmocka_unit_test(plans_come_back),
         cmocka_unit_test(a_client_suspected_twice_is_moved_away),
         cmocka_unit_test(a_raw_client_resumes_after_a_fault),

@@ -89,11 +89,11 @@ static const Attribute pointer_attributes[] = {
     POINTER("is_hw_decompress_capable", IS_HW_DECOMPRESS_CAPABLE, BOOL, READ),
 };
 
-/* A flag belongs to the whole slab, which other clients use now or later. */
+/* A flag belongs to the whole slab, which other clients may use unless it is the pool's. */
 static bool pointer_select(Client *client, Subject *subject, Error *error) {
     (void)client;
     (void)error;
-    subject->own = !subject->buffer->slab;
+    subject->own = subject->buffer->kind == BUFFER_POOL || subject->buffer->kind == BUFFER_MANAGED;
     return true;
 }
 
@@ -145,22 +145,22 @@ static const Attribute pool_attributes[] = {
 };
 
 static bool pool_select(Client *client, Subject *subject, Error *error) {
+    (void)error;
     subject->own = true;
-    return client_pool(client, &subject->pool, error);
+    subject->pool = &client->pool;
+    return true;
 }
 
 static bool pool_get(const Subject *subject, const Attribute *attribute, AttributeValue *value,
                      Error *error) {
-    return OFFERED(cuMemPoolGetAttribute, "pool attributes") &&
-           attribute_read_check(cu.cuMemPoolGetAttribute(subject->pool, attribute->key, value),
-                                error);
+    (void)error;
+    value->u64 = subject->pool->attributes[attribute->key];
+    return true;
 }
 
 static bool pool_set(const Subject *subject, const Attribute *attribute, AttributeValue *value,
                      Error *error) {
-    return OFFERED(cuMemPoolSetAttribute, "pool attributes") &&
-           attribute_set_check(cu.cuMemPoolSetAttribute(subject->pool, attribute->key, value),
-                               error);
+    return pool_set_attribute(subject->pool, attribute->key, value->u64, error);
 }
 
 #define RANGE(name, NAME, type) \

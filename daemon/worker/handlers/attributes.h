@@ -30,7 +30,7 @@ typedef union {
 /* What a request's fields select. */
 typedef struct {
     const Device *device;
-    CUmemoryPool pool;
+    MemoryPool *pool;
     Kernel *kernel;
     const Buffer *buffer;
     uint64_t handle, size;

@@ -51,10 +51,12 @@ static bool buffer_alloc_shared(Client *client, Buffer *buffer, int fd, Error *e
 static bool buffer_alloc_carved(Client *client, Buffer *buffer, Stream *stream, Error *error) {
     Slab *slab = NULL;
     uint64_t address = 0;
-    if (!heap_alloc(&client->heap, buffer->size, stream, &slab, &address, error))
+    if (!heap_alloc(client_heap(client, buffer), buffer->size, stream, &slab, &address, error))
         return false;
     buffer->slab = slab;
     buffer->address = address;
+    if (buffer->kind == BUFFER_POOL)
+        pool_count(&client->pool, (int64_t)buffer->size);
     return true;
 }
 
@@ -64,9 +66,8 @@ static bool buffer_alloc(Client *client, Buffer *buffer, Error *error) {
     Stream *stream = NULL;
     if (!client_prepare_memory(client, &stream, error))
         return false;
-    bool allocated = buffer->kind == BUFFER_POOL      ? pool_alloc(client, buffer, stream, error)
-                     : buffer->kind == BUFFER_MANAGED ? managed_alloc(stream, buffer, error)
-                     : buffer->exportable ? buffer_alloc_shared(client, buffer, -1, error)
+    bool allocated = buffer->kind == BUFFER_MANAGED ? managed_alloc(stream, buffer, error)
+                     : buffer->exportable           ? buffer_alloc_shared(client, buffer, -1, error)
                                           : buffer_alloc_carved(client, buffer, stream, error);
     return allocated && stream_fill(stream, buffer->address, buffer->size, (Str){"", 1}, error) &&
            client_memory_prepared(client, error);

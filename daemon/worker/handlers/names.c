@@ -47,7 +47,7 @@ bool handle_publish(Client *client, const PublishRequest *request, Pack *result,
         !name_packet(PACKET_PUBLISH, request->name, &packet, error))
         return false;
     Buffer *buffer = &object->buffer;
-    if (!buffer->slab)
+    if (buffer->kind != BUFFER_DEVICE && buffer->kind != BUFFER_HOST)
         return fail(error, ERR_BAD_ARGUMENT, "a %s buffer cannot be published; use device or host",
                     buffer_kinds[buffer->kind]);
     if (!client_wait(client, NULL, error))

@@ -50,6 +50,10 @@ bool client_place(Client *client, Value place, uint64_t size, CUdeviceptr *addre
            client_range(client, decoded.buffer, decoded.offset, size, address, error);
 }
 
+Heap *client_heap(Client *client, const Buffer *buffer) {
+    return buffer->kind == BUFFER_POOL ? &client->pool.heap : &client->heap;
+}
+
 void buffer_record(Object *object) {
     const Buffer *buffer = &object->buffer;
     object->entry.kind = (uint8_t)buffer->kind;
@@ -66,15 +70,17 @@ static bool buffer_restore(Client *client, Object *object, Error *error) {
     if (entry->kind >= COUNT_OF(buffer_kinds) || !entry->size)
         return fail(error, ERR_INTERNAL, "the session's record of a buffer is damaged");
     *buffer = (Buffer){.kind = entry->kind, .size = entry->size, .exportable = entry->exportable};
-    if (buffer->kind == BUFFER_POOL || buffer->kind == BUFFER_MANAGED)
+    if (buffer->kind == BUFFER_MANAGED)
         return true;
     Slab *slab = NULL;
     if (!(entry->shared ? slab_open(&client->task, entry->slab, true, &slab, error)
-                        : heap_restore(&client->heap, entry->slab,
+                        : heap_restore(client_heap(client, buffer), entry->slab,
                                        (Extent){entry->address, entry->size}, &slab, error)))
         return false;
     buffer->slab = slab;
     buffer->address = entry->address;
+    if (buffer->kind == BUFFER_POOL)
+        pool_count(&client->pool, (int64_t)buffer->size);
     return !entry->shared || (entry->address == slab->address && entry->size <= slab->size) ||
            fail(error, ERR_INTERNAL, "the session's record of a buffer does not match its memory");
 }
@@ -84,11 +90,12 @@ static void buffer_release(Client *client, Object *object, Stream *last) {
     if (buffer->slab && buffer->slab->shared)
         slab_release(&client->task, buffer->slab, last);
     else if (buffer->slab)
-        heap_free(&client->heap, buffer->slab, (Extent){buffer->address, buffer->size}, last);
-    else if (buffer->kind == BUFFER_POOL && buffer->address)
-        pool_free(client, buffer, last);
+        heap_free(client_heap(client, buffer), buffer->slab,
+                  (Extent){buffer->address, buffer->size}, last);
     else if (buffer->managed)
         warm_put(buffer->managed, last);
+    if (buffer->slab && buffer->kind == BUFFER_POOL)
+        pool_count(&client->pool, -(int64_t)buffer->size);
 }
 
 void client_note_output(Client *client, uint64_t handle) {

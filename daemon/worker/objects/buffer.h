@@ -21,5 +21,7 @@ bool client_place(Client *client, Value place, uint64_t size, CUdeviceptr *addre
  */
 void client_note_output(Client *client, uint64_t handle);
 
+/* The heap that a `device` or `pool` buffer is carved from. */
+Heap *client_heap(Client *client, const Buffer *buffer);
 /* Copies a buffer into its entry, before object_publish or object_save. */
 void buffer_record(Object *object);

@@ -1,70 +1,37 @@
 #include "daemon/worker/objects/pool.h"
 
-#include "daemon/runtime/reclaim.h"
-#include "daemon/worker/objects/stream.h"
-
 #define POOL_BLOCK (32 * MIB)
-#define POOL_ALIGNMENT 512
 
-bool client_pool(Client *client, CUmemoryPool *pool, Error *error) {
-    CUmemPoolProps properties = {
-        .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-        .location = {CU_MEM_LOCATION_TYPE_DEVICE, task_device(&client->task)->handle}};
-    if (!client->pool.handle &&
-        !(device_require(cu.cuMemPoolCreate, "pool memory", error) &&
-          device_check(cu.cuMemPoolCreate(&client->pool.handle, &properties), "create a pool",
-                       error)))
-        return false;
-    *pool = client->pool.handle;
+void pool_init(MemoryPool *pool, Task *task) {
+    *pool =
+        (MemoryPool){.attributes = {[CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES] = true,
+                                    [CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC] = true,
+                                    [CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES] = true}};
+    heap_init(&pool->heap, task);
+    pool->heap.slab_min = POOL_BLOCK;
+}
+
+void pool_count(MemoryPool *pool, int64_t change) {
+    uint64_t *values = pool->attributes;
+    uint64_t used = values[CU_MEMPOOL_ATTR_USED_MEM_CURRENT] += (uint64_t)change;
+    uint64_t reserved = values[CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT] = pool->heap.reserved;
+    values[CU_MEMPOOL_ATTR_USED_MEM_HIGH] = max_u64(values[CU_MEMPOOL_ATTR_USED_MEM_HIGH], used);
+    values[CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH] =
+        max_u64(values[CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH], reserved);
+    /* No other client can reclaim an empty slab that is kept, so at most one block is. */
+    pool->heap.kept =
+        min_u64(values[CU_MEMPOOL_ATTR_RELEASE_THRESHOLD], round_up(used, POOL_BLOCK) + POOL_BLOCK);
+}
+
+void pool_trim(MemoryPool *pool, Stream *stream) {
+    heap_trim(&pool->heap, stream);
+    pool_count(pool, 0);
+}
+
+bool pool_set_attribute(MemoryPool *pool, CUmemPool_attribute key, uint64_t value, Error *error) {
+    if (value && (key == CU_MEMPOOL_ATTR_USED_MEM_HIGH || key == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH))
+        return fail(error, ERR_BAD_ARGUMENT, "cannot set it to that value: only 0 resets it");
+    pool->attributes[key] = value;
+    pool_count(pool, 0);
     return true;
-}
-
-/* One spare block stays, so that a loop of alloc and free never reaches the supervisor. */
-static void pool_shrink(MemoryPool *pool) {
-    uint64_t kept = round_up(pool->used, POOL_BLOCK) + POOL_BLOCK;
-    if (pool->charge.amount <= kept)
-        return;
-    if (cu.cuMemPoolTrimTo)
-        cu.cuMemPoolTrimTo(pool->handle, kept);
-    charge_shrink(&pool->charge, kept);
-}
-
-bool pool_alloc(Client *client, Buffer *buffer, Stream *stream, Error *error) {
-    MemoryPool *pool = &client->pool;
-    uint64_t used = pool->used + round_up(buffer->size, POOL_ALIGNMENT);
-    CUmemoryPool handle = NULL;
-    CUdeviceptr address = 0;
-    if (!client_pool(client, &handle, error) ||
-        (used > pool->charge.amount &&
-         !charge_resize(&client->task, &pool->charge, RESOURCE_DEVICE_MEMORY,
-                        round_up(used, POOL_BLOCK), error)))
-        return false;
-    for (unsigned attempt = 0;
-         !stream_begin(stream, NULL, error) ||
-         !device_check(
-             cu.cuMemAllocFromPoolAsync(&address, buffer->size, handle, stream_handle(stream)),
-             "allocate pool memory", error);) {
-        if (!reclaim_memory(&client->task, &attempt, error)) {
-            pool_shrink(pool);
-            return false;
-        }
-    }
-    buffer->address = address;
-    pool->used = used;
-    return true;
-}
-
-void pool_free(Client *client, const Buffer *buffer, Stream *last) {
-    Error ignored;
-    if ((last || client_prepare_memory(client, &last, &ignored)) &&
-        stream_begin(last, NULL, &ignored))
-        cu.cuMemFreeAsync(buffer->address, stream_handle(last));
-    client->pool.used -= round_up(buffer->size, POOL_ALIGNMENT);
-    pool_shrink(&client->pool);
-}
-
-void pool_destroy(MemoryPool *pool) {
-    if (pool->handle)
-        cu.cuMemPoolDestroy(pool->handle);
-    charge_refund(&pool->charge);
 }

@@ -1,16 +1,21 @@
-/* `pool` memory: each client's own stream-ordered pool, charged in the blocks that it grows by. */
+/*
+ * `pool` memory: stream-ordered scratch from a heap of the client's own. It is carved from slabs,
+ * not from one of the driver's pools, so that it keeps its address when the client moves.
+ */
 #pragma once
 
-#include "daemon/worker/objects/table.h"
+#include "daemon/runtime/heap.h"
+
+enum { POOL_ATTRIBUTE_END = CU_MEMPOOL_ATTR_USED_MEM_HIGH + 1 };
 
 typedef struct {
-    CUmemoryPool handle;
-    uint64_t used;
-    Charge charge;
+    Heap heap;
+    uint64_t attributes[POOL_ATTRIBUTE_END]; /* by CUmemPool_attribute */
 } MemoryPool;
 
-/* The client's pool, made on first use. */
-bool client_pool(Client *client, CUmemoryPool *pool, Error *error);
-bool pool_alloc(Client *client, Buffer *buffer, Stream *stream, Error *error);
-void pool_free(Client *client, const Buffer *buffer, Stream *last);
-void pool_destroy(MemoryPool *pool);
+void pool_init(MemoryPool *pool, Task *task);
+/* Call it after the heap has handed out `change` bytes, or taken back that many if negative. */
+void pool_count(MemoryPool *pool, int64_t change);
+/* Gives back the memory that the pool keeps in reserve. */
+void pool_trim(MemoryPool *pool, Stream *stream);
+bool pool_set_attribute(MemoryPool *pool, CUmemPool_attribute key, uint64_t value, Error *error);

@@ -105,10 +105,13 @@ static bool fences_passed(const Fence *fence) {
     return !fence->stream;
 }
 
+/* Each waits for all that was in flight when it was freed, so they finish in the list's order. */
 void objects_reap(Client *client) {
-    list_for_each(Object, object, &client->objects.freed, link)
-        if (fences_passed(object->fences))
-            object_release(client, object, NULL);
+    list_for_each(Object, object, &client->objects.freed, link) {
+        if (!fences_passed(object->fences))
+            return;
+        object_release(client, object, NULL);
+    }
 }
 
 bool object_free(Client *client, Object *object, const Fence *fences, size_t count, Error *error) {
@@ -161,8 +164,11 @@ void objects_release(Client *client, bool keep) {
         if (object->entry.handle || object->fences)
             object_release(client, object, NULL);
     }
-    if (keep)
+    if (keep) {
         heap_abandon(&client->heap);
+        heap_abandon(&client->pool.heap);
+    }
+    pool_trim(&client->pool, NULL);
     for (uint32_t slot = 0; slot < objects->count; slot++)
         free(objects->slots[slot]);
     free(objects->slots);

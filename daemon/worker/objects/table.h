@@ -20,7 +20,7 @@ typedef struct {
     CUdeviceptr address;
     uint64_t size;
     bool exportable;
-    struct Slab *slab; /* NULL for pool and managed memory */
+    struct Slab *slab; /* NULL for managed memory */
     Warm *managed;     /* what frees managed memory at a quiet moment */
 } Buffer;
 

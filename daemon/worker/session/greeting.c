@@ -5,14 +5,13 @@
 #include "daemon/worker/process/setup.h"
 #include "daemon/worker/session/restore.h"
 
-typedef enum { LOST_WORK, LOST_GLOBALS, LOST_POOL, LOST_MANAGED, LOST_COUNT } Loss;
+typedef enum { LOST_WORK, LOST_GLOBALS, LOST_MANAGED, LOST_COUNT } Loss;
 
 static const struct {
     const char *key, *phrase;
 } losses[LOST_COUNT] = {
     {"work", "work in flight"},
     {"globals", "module globals"},
-    {"pool", "pool memory"},
     {"managed", "managed memory"},
 };
 
@@ -22,9 +21,7 @@ static Loss entry_loss(const Entry *entry) {
         return LOST_GLOBALS;
     if (!entry->handle || entry->type != OBJECT_BUFFER || entry->lost)
         return LOST_COUNT;
-    return entry->kind == BUFFER_POOL      ? LOST_POOL
-           : entry->kind == BUFFER_MANAGED ? LOST_MANAGED
-                                           : LOST_COUNT;
+    return entry->kind == BUFFER_MANAGED ? LOST_MANAGED : LOST_COUNT;
 }
 
 static unsigned client_losses(const Client *client, bool work_lost) {

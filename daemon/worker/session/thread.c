@@ -76,7 +76,6 @@ static void client_free(Client *client, bool keep) {
     Error ignored;
     stream_wait(client->stream, &ignored);
     stream_wait(client->side_stream, &ignored);
-    pool_destroy(&client->pool);
     stream_release(client->stream);
     stream_release(client->side_stream);
     poller_release(&client->task);
@@ -177,6 +176,7 @@ void client_start(Worker *worker, const Packet *adoption, int socket) {
     link_open(&client->link, socket);
     objects_init(&client->objects);
     heap_init(&client->heap, &client->task);
+    pool_init(&client->pool, &client->task);
     listener_add(&worker->output, &client->listener);
     roster_add(client);
     if (!task_open(&client->task, &worker->runtime, client->id, &error) ||
