@@ -4,6 +4,7 @@
 #include "daemon/runtime/runtime.h"
 
 enum { HANDLE_BLOCK = 64 };
+#define HOST_FREE_MAX (2 * MIB)
 
 /*
  * At the worker's end the supervisor refunds everything itself, and a call that was given up may
@@ -16,8 +17,12 @@ static void refund(Runtime *runtime, Resource resource, uint64_t amount) {
 
 static bool request(Task *task, Resource resource, uint64_t *amount, bool partial, Error *error) {
     for (unsigned attempt = 0;;) {
-        Packet packet = {
-            .type = PACKET_CHARGE, .resource = resource, .size = *amount, .flag = partial};
+        Packet packet = {.type = PACKET_CHARGE,
+                         .resource = resource,
+                         .size = *amount,
+                         .flag = task->restoring ? CHARGE_FORCED
+                                 : partial       ? CHARGE_PARTIAL
+                                                 : CHARGE_EXACT};
         if (uplink_call(task, &packet, -1, NULL, error)) {
             *amount = packet.size;
             return true;
@@ -37,6 +42,12 @@ bool charge_resize(Task *task, Charge *charge, Resource resource, uint64_t amoun
     return true;
 }
 
+bool charge_host(Task *task, Charge *charge, uint64_t bytes, Error *error) {
+    uint64_t amount = bytes > HOST_FREE_MAX ? round_up(bytes, MIB) : 0;
+    return amount == charge->amount ||
+           charge_resize(task, charge, RESOURCE_HOST_MEMORY, amount, error);
+}
+
 void charge_shrink(Charge *charge, uint64_t amount) {
     if (amount >= charge->amount)
         return;
@@ -52,10 +63,17 @@ bool charge_take_handle(Task *task, Error *error) {
     for (uint64_t spare = atomic_load(&task->runtime->spare_handles); spare;)
         if (atomic_compare_exchange_weak(&task->runtime->spare_handles, &spare, spare - 1))
             return true;
-    uint64_t granted = HANDLE_BLOCK;
+    uint64_t granted = task->restoring ? 1 : HANDLE_BLOCK;
     if (!request(task, RESOURCE_HANDLES, &granted, true, error))
         return false;
     atomic_fetch_add(&task->runtime->spare_handles, granted - 1);
+    return true;
+}
+
+bool charge_reserve_handles(Task *task, uint64_t count, Error *error) {
+    if (count && !request(task, RESOURCE_HANDLES, &count, false, error))
+        return false;
+    atomic_fetch_add(&task->runtime->spare_handles, count);
     return true;
 }
 

@@ -17,6 +17,8 @@ typedef struct Task {
     uint64_t owner; /* the client, or 0 for the worker's own work */
     Seat *seat;     /* NULL without an owner */
 
+    _Atomic uint32_t visible_buffers; /* the owner's buffers that others may read */
+
     /* The request that runs now. */
     uint64_t id;
     uint64_t started, deadline; /* ns; a deadline of 0 is none */
@@ -25,6 +27,8 @@ typedef struct Task {
     bool lasting;               /* it writes a buffer that others can read after its client left */
     bool repeatable;            /* running it again from its start would do no harm */
     atomic_bool cancelled;
+
+    bool restoring; /* it rebuilds what its client already had, so no quota refuses it */
 
     /* What the thread holds. */
     Stream *open_stream; /* whose last batch has no marker yet */

@@ -23,6 +23,7 @@ struct Client {
     /* The roster's. */
     List roster_link;
     atomic_bool busy;
+    atomic_bool settled_in; /* it has been greeted, and its state is this worker's to write */
 
     /* The message being served. */
     Document document;
@@ -41,6 +42,9 @@ struct Client {
     bool has_several_streams; /* now or earlier */
     Stream *side_stream;      /* with several: prepares memory without waiting behind any of them */
     Fence memory_fence;       /* with one: its last allocation or release */
+
+    /* The batches that zero its newest buffers, by their number in the state; see buffer.h. */
+    _Atomic uint32_t zeroing_batches[2 * LANE_BATCHES];
 
     Batcher *batcher;
     char *parameters; /* PARAMETER_BYTES_MAX, for the launch being checked */

@@ -103,6 +103,8 @@ bool handle_alloc(Client *client, const AllocRequest *request, Pack *result, Err
         object_discard(client, object);
         return false;
     }
+    if (kind != BUFFER_HOST)
+        buffer_note_zeroing(client, object);
     buffer_record(object);
     object_publish(client, object, result, "buffer");
     pack_u64(result, "address", object->buffer.address);
@@ -120,6 +122,12 @@ bool handle_export(Client *client, const ExportRequest *request, Pack *result, E
         return fail(error, ERR_BAD_ARGUMENT, "the buffer was not allocated as exportable");
     if ((client->reply_fd = slab_export(&client->task, buffer->slab, error)) < 0)
         return false;
+    /* A plain host buffer is exported so that the client itself can map it. */
+    if (buffer->exportable) {
+        Object *object = CONTAINER_OF(buffer, Object, buffer);
+        buffer_make_visible(client, object);
+        object_save(client, object);
+    }
     pack_u64(result, "fds", 1);
     pack_u64(result, "size", buffer->kind == BUFFER_HOST ? buffer->size : buffer->slab->size);
     return true;

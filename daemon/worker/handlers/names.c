@@ -12,8 +12,15 @@ static bool name_packet(PacketType type, Str name, Packet *packet, Error *error)
     return true;
 }
 
-static bool slab_publish(Client *client, const Slab *slab, Packet *packet, Error *error) {
-    packet->slab = slab->id;
+/* The state says what is intended, so that the next worker can finish it; see session/ledger.c. */
+static bool slab_publish(Client *client, const Object *object, const Slab *slab, Packet *packet,
+                         Error *error) {
+    Publication *publication = &client->state.memory->publication;
+    publication->old_slab = object->entry.slab;
+    publication->slab = packet->slab = slab->id;
+    publication->address = slab->address;
+    memcpy(publication->name, packet->text, sizeof publication->name);
+    atomic_store(&publication->handle, object->entry.handle);
     return uplink_call(&client->task, packet, -1, NULL, error);
 }
 
@@ -26,8 +33,10 @@ static bool buffer_publish_copy(Client *client, Object *object, Packet *packet, 
         !slab_create_shared(&client->task, buffer->size, false, -1, &slab, error))
         return false;
     if (!stream_copy(stream, slab->address, buffer->address, buffer->size, error) ||
-        !stream_wait(stream, error) || !slab_publish(client, slab, packet, error)) {
-        slab_release(&client->task, slab, stream);
+        !stream_wait(stream, error) || !slab_publish(client, object, slab, packet, error)) {
+        /* At the worker's end the name may exist after all, and the client must keep the copy. */
+        if (!ending_cause(&client->worker->runtime.ending))
+            slab_release(&client->task, slab, stream);
         return false;
     }
     Buffer old = *buffer;
@@ -52,15 +61,18 @@ bool handle_publish(Client *client, const PublishRequest *request, Pack *result,
                     buffer_kinds[buffer->kind]);
     if (!client_wait(client, NULL, error))
         return false;
+    client_count_zeroings(client);
     packet.size = buffer->size;
     if (!buffer->slab->shared &&
         heap_detach(&client->heap, buffer->slab, (Extent){buffer->address, buffer->size})) {
         buffer_record(object);
         object_save(client, object);
     }
-    if (!(buffer->slab->shared ? slab_publish(client, buffer->slab, &packet, error)
+    if (!(buffer->slab->shared ? slab_publish(client, object, buffer->slab, &packet, error)
                                : buffer_publish_copy(client, object, &packet, error)))
         return false;
+    buffer_make_visible(client, object);
+    object_save(client, object);
     pack_u64(result, "address", buffer->address);
     return true;
 }
@@ -93,6 +105,7 @@ bool handle_open(Client *client, const OpenRequest *request, Pack *result, Error
         object_discard(client, object);
         return false;
     }
+    buffer_make_visible(client, object);
     buffer_record(object);
     object_publish(client, object, result, "buffer");
     pack_u64(result, "address", object->buffer.address);

@@ -54,6 +54,32 @@ Heap *client_heap(Client *client, const Buffer *buffer) {
     return buffer->kind == BUFFER_POOL ? &client->pool.heap : &client->heap;
 }
 
+void buffer_note_zeroing(Client *client, Object *object) {
+    if (client->has_several_streams || fence_passed(client->memory_fence))
+        return;
+    StateMemory *memory = client->state.memory;
+    uint64_t number = object->entry.zeroing = atomic_load(&memory->zeroings_begun) + 1;
+    atomic_store(&client->zeroing_batches[number % COUNT_OF(client->zeroing_batches)],
+                 client->memory_fence.batch);
+    atomic_store(&memory->zeroings_begun, number);
+}
+
+void client_count_zeroings(Client *client) {
+    StateMemory *memory = client->state.memory;
+    for (uint64_t done = atomic_load(&memory->zeroings_done);
+         done < atomic_load(&memory->zeroings_begun); done++) {
+        size_t next = (done + 1) % COUNT_OF(client->zeroing_batches);
+        if (!fence_passed((Fence){client->stream, atomic_load(&client->zeroing_batches[next])}))
+            return;
+        atomic_store(&memory->zeroings_done, done + 1);
+    }
+}
+
+void buffer_make_visible(Client *client, Object *object) {
+    client->task.visible_buffers += !object->entry.visible;
+    object->entry.visible = true;
+}
+
 void buffer_record(Object *object) {
     const Buffer *buffer = &object->buffer;
     object->entry.kind = (uint8_t)buffer->kind;
@@ -67,6 +93,7 @@ void buffer_record(Object *object) {
 static bool buffer_restore(Client *client, Object *object, Error *error) {
     const Entry *entry = &object->entry;
     Buffer *buffer = &object->buffer;
+    client->task.visible_buffers += entry->visible;
     if (entry->kind >= COUNT_OF(buffer_kinds) || !entry->size)
         return fail(error, ERR_INTERNAL, "the session's record of a buffer is damaged");
     *buffer = (Buffer){.kind = entry->kind, .size = entry->size, .exportable = entry->exportable};
@@ -87,6 +114,7 @@ static bool buffer_restore(Client *client, Object *object, Error *error) {
 
 static void buffer_release(Client *client, Object *object, Stream *last) {
     const Buffer *buffer = &object->buffer;
+    client->task.visible_buffers -= object->entry.visible;
     if (buffer->slab && buffer->slab->shared)
         slab_release(&client->task, buffer->slab, last);
     else if (buffer->slab)
@@ -101,8 +129,9 @@ static void buffer_release(Client *client, Object *object, Stream *last) {
 void client_note_output(Client *client, uint64_t handle) {
     Object *object = NULL;
     Error ignored;
-    client->task.lasting |=
-        !object_find(client, handle, &buffer_class, &object, &ignored) || object->entry.shared;
+    client->task.lasting |= object_find(client, handle, &buffer_class, &object, &ignored)
+                                ? object->entry.visible
+                                : client->task.visible_buffers > 0;
 }
 
 const ObjectClass buffer_class = {OBJECT_BUFFER, "a buffer", false, buffer_restore, buffer_release};

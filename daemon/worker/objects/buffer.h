@@ -23,5 +23,15 @@ void client_note_output(Client *client, uint64_t handle);
 
 /* The heap that a `device` or `pool` buffer is carved from. */
 Heap *client_heap(Client *client, const Buffer *buffer);
+/* Marks a buffer as one that others may read: it has a name, or was exported for them. */
+void buffer_make_visible(Client *client, Object *object);
 /* Copies a buffer into its entry, before object_publish or object_save. */
 void buffer_record(Object *object);
+
+/*
+ * A new buffer is handed out while its zeroing is still queued. Zeroings are numbered and the state
+ * says how many have finished, so that the next worker can repeat those that a fault prevented.
+ */
+void buffer_note_zeroing(Client *client, Object *object);
+/* Brings that count up to date. At the worker's end, any thread may call it. */
+void client_count_zeroings(Client *client);

@@ -125,6 +125,7 @@ bool object_free(Client *client, Object *object, const Fence *fences, size_t cou
     object_save(client, object);
     if (object->class->has_blob)
         state_drop_blob(&client->state, &object->entry);
+    state_erase(&client->state, object->entry.carried);
     client->generation++;
     if (!count) {
         client->memory_fence = stream_fence(client->stream);
@@ -136,6 +137,11 @@ bool object_free(Client *client, Object *object, const Fence *fences, size_t cou
 
 bool objects_restore(Client *client, const ObjectClass *const *classes, Error *error) {
     const StateMemory *memory = client->state.memory;
+    uint64_t live = 0;
+    for (uint32_t slot = 0; slot < memory->entry_count; slot++)
+        live += memory->entries[slot].handle != 0;
+    if (!charge_reserve_handles(&client->task, live, error))
+        return false;
     for (uint32_t slot = 0, count = memory->entry_count; slot < count; slot++) {
         Entry entry = memory->entries[slot];
         Object *object = objects_grow(&client->objects, error);
@@ -146,11 +152,10 @@ bool objects_restore(Client *client, const ObjectClass *const *classes, Error *e
         if (entry.handle % HANDLES_MAX != slot || entry.type >= OBJECT_TYPE_COUNT ||
             (classes[entry.type]->has_blob && entry.size < 1))
             return fail(error, ERR_INTERNAL, "the session's handle table is damaged");
-        if (!object_claim(client, object, classes[entry.type], &entry, error) ||
+        if ((classes[entry.type]->has_blob && !state_adopt_blob(&client->state, &entry, error)) ||
+            !object_claim(client, object, classes[entry.type], &entry, error) ||
             (classes[entry.type]->restore && !classes[entry.type]->restore(client, object, error)))
             return false;
-        if (classes[entry.type]->has_blob)
-            client->state.blob_bytes += entry.size;
     }
     return true;
 }

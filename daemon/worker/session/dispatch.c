@@ -5,6 +5,7 @@
 #include "daemon/runtime/wait.h"
 #include "daemon/worker/handlers.h"
 #include "daemon/worker/session/greeting.h"
+#include "daemon/worker/session/ledger.h"
 #include "daemon/worker/session/roster.h"
 
 #define REPLY_KEPT_MAX (2 * MIB)
@@ -40,12 +41,6 @@ static void client_defer(Client *client, Str method, Error *error) {
     snprintf(client->deferred_method, sizeof client->deferred_method, "%.*s", STR_ARG(method));
 }
 
-static void client_settle(Client *client) {
-    atomic_store_explicit(&client->state.memory->unsettled,
-                          client->deferred.code || !batcher_is_empty(client->batcher),
-                          memory_order_release);
-}
-
 static void client_issue_held(Client *client) {
     Error error;
     if (batcher_is_empty(client->batcher) || batcher_flush(client->batcher, false, &error))
@@ -60,14 +55,11 @@ void client_flush(Client *client) {
     if (batcher_is_empty(client->batcher))
         return;
     client_issue_held(client);
-    client_settle(client);
+    ledger_settle(client);
 }
 
 /* The error's context is the method, so that it still makes sense when it is told later. */
-static bool message_run(Client *client, const Message *message, Error *error) {
-    Method method;
-    if (!method_parse(message->method, &method, error))
-        return false;
+static bool message_run(Client *client, const Message *message, Method method, Error *error) {
     if (method != METHOD_launch) {
         client_issue_held(client);
         if (client->deferred.code)
@@ -180,11 +172,12 @@ static bool message_read(Client *client, Str frame, Message *message, Error *err
     return true;
 }
 
-static bool message_answer(Client *client, const Message *message, bool succeeded, Error *error) {
+static bool message_answer(Client *client, const Message *message, bool succeeded, size_t result_at,
+                           Error *error) {
     if (message->type == MESSAGE_NOTIFICATION) {
         if (!succeeded && !client->deferred.code)
             client_defer(client, message->method, error);
-        client_settle(client);
+        ledger_commit(client, message, (Str){0});
         return true;
     }
     if (client->deferred.code)
@@ -193,10 +186,10 @@ static bool message_answer(Client *client, const Message *message, bool succeede
         reply_failure(client, message->id, error, NULL);
     else
         pack_finish(&client->reply);
+    bool answered = succeeded && !client->deferred.code && !client->reply.failed;
+    Str result = {client->reply.data + result_at, client->reply.size - result_at};
     error_clear(&client->deferred);
-    client->state.memory->last_id = message->id;
-    client->state.memory->has_last_id = true;
-    client_settle(client);
+    ledger_commit(client, message, answered ? result : (Str){0});
     return reply_send(client, message->id);
 }
 
@@ -213,22 +206,25 @@ bool client_serve(Client *client, Str frame) {
     atomic_store(&client->busy, true);
     if (ending_cause(&client->worker->runtime.ending))
         client_end(client, &message, false);
-    StateMemory *memory = client->state.memory;
-    atomic_store_explicit(&memory->unsettled, true, memory_order_relaxed);
-    atomic_store_explicit(&memory->received, memory->received + 1, memory_order_release);
+    Method method = METHOD_COUNT;
+    if (!error.code && !method_parse(message.method, &method, &error))
+        method = METHOD_COUNT;
+    ledger_begin(client, &message, method);
 
     objects_reap(client);
     pack_reset(&client->reply);
     message_reply(&client->reply, message.id);
-    bool succeeded = !client->deferred.code && !error.code && message_run(client, &message, &error);
+    size_t result_at = client->reply.open[1].header;
+    bool succeeded =
+        !client->deferred.code && !error.code && message_run(client, &message, method, &error);
     if (!succeeded) {
         ending_notice(&client->worker->runtime.ending, &error);
         /* Launches from before the failure were accepted, so they run. */
         client_issue_held(client);
         if (ending_cause(&client->worker->runtime.ending))
-            client_end(client, &message, true);
+            client_end(client, &message, ledger_counts(client));
     }
-    bool open = message_answer(client, &message, succeeded, &error);
+    bool open = message_answer(client, &message, succeeded, result_at, &error);
     free(error.log);
     fd_close(&client->request_fd);
     fd_close(&client->reply_fd);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/worker/process/setup.h"
+#include "daemon/worker/session/ledger.h"
 #include "daemon/worker/session/restore.h"
 
 typedef enum { LOST_WORK, LOST_GLOBALS, LOST_MANAGED, LOST_COUNT } Loss;
@@ -67,11 +68,7 @@ static void resumed_pack(Client *client, Pack *pack) {
     bool unsure = atomic_load(&memory->greeting);
     bool work_lost = verdict->in_flight || atomic_load(&memory->unsettled) || unsure;
     pack_map(pack, "resumed");
-    pack_u64(pack, "received", unsure ? 0 : atomic_load(&memory->received));
-    if (memory->has_last_id)
-        pack_u64(pack, "last_id", memory->last_id);
-    else
-        pack_nil(pack, "last_id");
+    ledger_pack(client, pack);
     if (client_losses(client, work_lost)) {
         pack_map(pack, "error");
         client_pack_loss(client, verdict, work_lost, pack);
@@ -92,11 +89,8 @@ static void resumed_commit(Client *client) {
         object->entry.lost = object->entry.type == OBJECT_BUFFER;
         object_save(client, object);
     }
-    StateMemory *memory = client->state.memory;
-    memory->output_size = 0;
-    atomic_store(&memory->received, 0);
-    atomic_store(&memory->unsettled, false);
-    atomic_store(&memory->greeting, false);
+    client->state.memory->output_size = 0;
+    ledger_restart(client);
 }
 
 static void triple_pack(Pack *pack, const char *key, const int values[3]) {
@@ -126,7 +120,8 @@ static void limits_pack(const Device *gpu, Pack *pack) {
 
 bool client_greet(Client *client, Error *error) {
     bool resumed = client->adoption.resumed;
-    if (!(resumed ? client_restore(client, error) : state_create(&client->state, error)))
+    if (!(resumed ? client_restore(client, error)
+                  : state_create(&client->state, &client->task, error)))
         return false;
     DeviceInfo info;
     worker_describe(client->worker, &info);
@@ -150,5 +145,6 @@ bool client_greet(Client *client, Error *error) {
     link_send(&client->link, pack_bytes(reply), -1);
     if (resumed)
         resumed_commit(client);
+    atomic_store(&client->settled_in, true);
     return true;
 }

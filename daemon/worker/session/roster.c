@@ -1,5 +1,7 @@
 #include "daemon/worker/session/roster.h"
 
+#include "daemon/worker/objects/buffer.h"
+
 void roster_add(Client *client) {
     Roster *roster = &client->worker->roster;
     pthread_mutex_lock(&roster->lock);
@@ -60,8 +62,12 @@ static void output_gather(Worker *worker) {
         streams_flush_output(&worker->runtime);
     }
     output_collect(&worker->output);
-    list_for_each(Client, client, &worker->roster.clients, roster_link)
+    list_for_each(Client, client, &worker->roster.clients, roster_link) {
+        if (!atomic_load(&client->settled_in))
+            continue;
+        client_count_zeroings(client);
         client_save_output(client);
+    }
 }
 
 void roster_judge(const Client *client, Verdict *verdict) {
