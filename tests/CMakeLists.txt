@@ -12,6 +12,6 @@ function(kiln_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
 endfunction()
 
-foreach(folder support unit compiler cpu ptx integration signal cli service fuzz bench)
+foreach(folder support unit compiler cpu ptx integration signal cli service hosts fuzz bench)
   add_subdirectory(${folder})
 endforeach()
