@@ -15,7 +15,7 @@ static void symbols_decode(msgpack_object_array symbols, Str bytes) {
         ArtifactSymbol symbol;
         Error error = {0};
         if (artifact_symbol_decode(&symbols.ptr[i], &symbol, &error))
-            require(str_within(symbol.symbol, bytes) && str_within(symbol.kinds, bytes));
+            require(str_within(symbol.symbol, bytes) && str_within(symbol.name, bytes));
     }
 }
 

@@ -64,11 +64,12 @@ static void message_seeds(void) {
 }
 
 static void cache_seeds(void) {
-    pack_format(&pack,
-                "{image: %p, cubin: %p, ptx: %p, ltoir: %p, names: {'f<1>': _Z1f}, prints: true,"
-                " kernels: [{symbol: _Z1f, name: f, kinds: ifb}], globals: [{symbol: g, name: g}],"
-                " log: '', wall_ms: 1.5}",
-                BIN("i", 1), BIN("c", 1), BIN("p", 1), BIN("l", 1));
+    pack_format(
+        &pack,
+        "{image: %p, cubin: %p, ptx: %p, ltoir: %p, names: {'f<1>': _Z1f}, prints: true,"
+        " kernels: [{symbol: _Z1f, name: f, params: [{}]}], globals: [{symbol: g, name: g}],"
+        " log: '', wall_ms: 1.5}",
+        BIN("i", 1), BIN("c", 1), BIN("p", 1), BIN("l", 1));
     uint8_t header[CACHE_HEADER_SIZE];
     cache_entry_header((const uint8_t[BUILD_KEY_SIZE]){0}, pack_bytes(&pack), header);
     seed_write("cache", str_from(""), pack_bytes(&pack));

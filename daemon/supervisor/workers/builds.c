@@ -165,7 +165,7 @@ static Build *build_get(Builds *builds, const Worker *worker, const uint8_t key[
 static bool job_digest(const Builds *builds, const char *target, int job_fd,
                        uint8_t key[BUILD_KEY_SIZE], Error *error) {
     CLEANUP(memfile_unmap) Str job = {0};
-    if (!memfile_map(job_fd, BUILD_JOB_SIZE_MAX, &job, error))
+    if (!memfile_map(job_fd, BUILD_REQUEST_SIZE_MAX, &job, error))
         return false;
     const Str separator = {"", 1};
     const Str parts[] = {str_from(builds->core->config.device.cpu ? "cpu" : "cuda"),

@@ -16,7 +16,7 @@ static void source_pack(Pack *sources, const char *path) {
     CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     size_t size = fd >= 0 && fstat(fd, &status) == 0
-                      ? min_u64((uint64_t)status.st_size, BUILD_JOB_SIZE_MAX)
+                      ? min_u64((uint64_t)status.st_size, BUILD_REQUEST_SIZE_MAX)
                       : 0;
     CLEANUP(pointer_free) char *text = malloc(size + 1);
     if (fd < 0 || !text || read(fd, text, size) != (ssize_t)size) {
