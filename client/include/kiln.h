@@ -13,7 +13,7 @@
  *           NULL gives all defaults. Structs that the library returns may gain fields at the end.
  * Lists     A `const char *const *` ends with NULL, and may itself be NULL.
  * Threads   A connection serves one thread at a time. Connections share nothing, so give each
- *           thread its own.
+ *           thread its own. Only kiln_cancel may be called beside another call.
  * Fork      A child cannot use its parent's connection (KILN_FORKED), and neither its kiln_close
  *           nor its exit disturbs the parent. It may connect afresh. Nothing survives exec.
  */
@@ -47,9 +47,8 @@ typedef enum kiln_code {
     KILN_NO_DEVICE,
     KILN_DENIED,
     KILN_INTERNAL,
-    /* The library's own. */
     KILN_DISCONNECTED = 100, /* there is no daemon, or the session is gone: close the connection */
-    KILN_CANCELLED,          /* see kiln_set_interrupt */
+    KILN_CANCELLED,          /* the work was cancelled, or only the wait: see kiln_set_interrupt */
     KILN_FORKED,             /* the connection belongs to the parent process */
 } kiln_code;
 
@@ -111,6 +110,21 @@ KILN_API void kiln_set_checked(kiln *k, bool checked);
  * next call first waits for its answer and discards it. It must not use the connection.
  */
 KILN_API void kiln_set_interrupt(kiln *k, bool (*interrupt)(void *context), void *context);
+/*
+ * Stops what the connection is running: a request, a search, a compile or kernels. The call that is
+ * waiting, or else the next one, returns KILN_CANCELLED; kiln_lost says whether kernels had to be
+ * ended. It does nothing if the connection is idle. Unlike every other call, it may be made from a
+ * signal handler, or from another thread while the connection is in use, but not once kiln_close
+ * has begun. After the interrupt callback has ended a wait, it stops that call's work too.
+ */
+KILN_API void kiln_cancel(kiln *k);
+/*
+ * The same for any of this user's jobs or clients, by the numbers in the statistics; root may
+ * cancel anyone's. `k` may be a `stats_only` connection. `*job` becomes the job that the client was
+ * running, or 0; `job` may be NULL.
+ */
+KILN_API kiln_code kiln_cancel_job(kiln *k, uint64_t job);
+KILN_API kiln_code kiln_cancel_client(kiln *k, uint64_t client, uint64_t *job);
 
 /* ---- Errors and output. The texts are never NULL and last until the next call on `k`. ---- */
 
@@ -418,6 +432,9 @@ KILN_API kiln_code kiln_end_graph(kiln *k, kiln_graph *graph);
 /* Posted. The updates hold for this replay only. */
 KILN_API kiln_code kiln_replay(kiln *k, kiln_graph graph, const kiln_update *updates, size_t count,
                                kiln_stream stream);
+/* The same with a deadline for each of the graph's kernels. */
+KILN_API kiln_code kiln_replay_within(kiln *k, kiln_graph graph, const kiln_update *updates,
+                                      size_t count, kiln_stream stream, uint32_t timeout_ms);
 
 /* ---- Attributes ---- */
 

@@ -1,14 +1,9 @@
 /*
- * Sending, and surviving the loss of a worker.
- *
- * A reply proves that everything before its request was served, so only the notifications since
- * the last reply are kept. After a resume the daemon says how many messages it began; the rest are
- * sent again, and none runs twice. Nothing is sent while a request is outstanding, even one whose
- * caller was cancelled, so the two ends can never both block on full queues.
+ * Sending. Nothing is sent while a request is outstanding, even one whose caller was interrupted,
+ * so the two ends can never both block on full queues.
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 
 #include "client/lib/state.h"
 
@@ -16,81 +11,7 @@ enum {
     RING_AFTER = 12, /* messages; a process that sends fewer is better off without a ring */
     LOG_SIZE_MAX = 1 << 20,
     PACK_KEPT_MAX = 4 << 20,
-    RECOVERIES_MAX = 8, /* within one call */
 };
-
-static void log_restart(ReplayLog *log, uint64_t first) {
-    pack_reset(&log->messages);
-    log->first = first;
-    log->count = 0;
-}
-
-/* Cuts the first message off `*messages`. */
-static Str log_next(Str *messages) {
-    FrameScanner scanner = {0};
-    Error unused;
-    frame_scan(&scanner, *messages, SIZE_MAX, &unused);
-    Str message = {messages->data, scanner.size};
-    *messages = (Str){messages->data + scanner.size, messages->size - scanner.size};
-    return message;
-}
-
-/* Drops the `served` oldest messages and sends the others. False if the new link has ended too. */
-static bool log_resend(ReplayLog *log, uint64_t served, Link *link) {
-    Str rest = pack_bytes(&log->messages);
-    for (; served && log->count; served--, log->count--)
-        log_next(&rest);
-    if (rest.size)
-        memmove(log->messages.data, rest.data, rest.size);
-    log->messages.size = rest.size;
-    log->first = 0;
-    for (rest = pack_bytes(&log->messages); rest.size;)
-        if (!link_send(link, log_next(&rest), -1))
-            return false;
-    return true;
-}
-
-static kiln_code fail_restless(kiln *k) {
-    return connection_fail(k, KILN_INTERRUPTED, "the worker ended %d times in a row",
-                           RECOVERIES_MAX);
-}
-
-/* Unserved posted calls may depend on what was lost, so they are lost with it. */
-static kiln_code loss_report(kiln *k, Value error, uint64_t received) {
-    kiln_code code = error ? report_wire_error(k, error)
-                           : connection_fail(k, KILN_INTERRUPTED,
-                                             "the worker ended, and it is unknown which calls ran");
-    if (k->log.count && received < k->log.first + k->log.count &&
-        !(k->failure.lost & KILN_LOST_WORK)) {
-        char *end = strchr(k->failure.error.message, '\0');
-        snprintf(end, (size_t)(k->failure.error.message + ERROR_MESSAGE_SIZE - end),
-                 "; posted calls were dropped");
-        k->failure.lost |= KILN_LOST_WORK;
-    }
-    log_restart(&k->log, 0);
-    return code;
-}
-
-/* Resumes the session. `*begun` is set if the outstanding request had been begun. */
-static kiln_code recover(kiln *k, bool *begun) {
-    for (int round = 0; round < RECOVERIES_MAX; round++) {
-        Value resumed;
-        kiln_code code = session_resume(k, &resumed);
-        if (code)
-            return code;
-        uint64_t received = map_u64(resumed, "received");
-        uint64_t first = k->log.first;
-        *begun |= k->awaited && received > first + k->log.count;
-        k->awaited = AWAIT_NONE;
-        Value error = map_get(resumed, "error");
-        if (error || received < first)
-            return loss_report(k, error, received);
-        k->ended = !log_resend(&k->log, received - first, &k->link);
-        if (!k->ended)
-            return KILN_OK;
-    }
-    return fail_restless(k);
-}
 
 /* Awaits the outstanding request's reply. If the link ends instead, it sets k->ended. */
 static kiln_code reply_receive(kiln *k, Message *reply) {
@@ -132,6 +53,7 @@ static kiln_code request_send(kiln *k, Awaited purpose, uint32_t id, Str message
     bool delivered;
     k->awaited = purpose;
     k->last_id = id;
+    atomic_store_explicit(&k->cancel_asked, false, memory_order_relaxed);
     return message_send(k, message, fd, &delivered);
 }
 
@@ -143,6 +65,13 @@ static kiln_code ring_attach(kiln *k) {
     return session_abandon(k, report_error(k, &error));
 }
 
+/* Whether an answer only says that kiln_cancel has stopped a call that the caller had given up. */
+static bool cancel_is_known(const kiln *k, Awaited purpose, Value error) {
+    return purpose == AWAIT_CALL && atomic_load(&k->cancel_asked) &&
+           error_code_parse(map_str(error, "code")) == ERR_CANCELLED &&
+           !(report_losses(error) & ~(unsigned)KILN_LOST_WORK);
+}
+
 /* Brings the link to rest: alive, with no request outstanding. No caller awaits this reply. */
 static kiln_code settle(kiln *k) {
     Awaited purpose = k->awaited;
@@ -150,10 +79,16 @@ static kiln_code settle(kiln *k) {
     kiln_code code = purpose && !k->ended ? reply_receive(k, &reply) : KILN_OK;
     if (code)
         return code;
-    if (k->ended) {
-        bool begun = false;
-        return recover(k, &begun);
+    bool known = cancel_is_known(k, purpose, reply.error);
+    if (recovery_can_wait(reply.error)) {
+        code = recovery_postpone(k, reply.error);
+        if (!known)
+            return code;
     }
+    if (k->ended)
+        return recovery_run(k, &(Fate){0});
+    if (known)
+        return KILN_OK;
     if (map_get(reply.error, "method")) {
         map_error(reply.error, &k->refusal);
         report_origin(&k->refusal, map_str(reply.error, "method"));
@@ -214,6 +149,8 @@ static kiln_code message_finish(kiln *k) {
 /* All that must happen before the finished message may go out. */
 static kiln_code send_prepare(kiln *k) {
     kiln_code code = k->awaited || k->ended ? settle(k) : KILN_OK;
+    if (!code && k->held_loss.size)
+        code = recovery_report_held(k);
     if (!code && k->options.interrupt)
         code = wait_room(k, k->pack.size);
     if (!code && !k->refusal.code && ring_is_due(k))
@@ -260,6 +197,8 @@ static kiln_code request_exchange(kiln *k, int fd, Message *reply) {
             code = reply_receive(k, reply);
         if (code || !k->ended)
             return code;
+        if (recovery_can_wait(reply->error))
+            return recovery_postpone(k, reply->error);
         CLEANUP(error_clear) Error cause = {0};
         if (reply->error)
             map_error(reply->error, &cause);
@@ -267,12 +206,15 @@ static kiln_code request_exchange(kiln *k, int fd, Message *reply) {
             error_set(&cause, ERR_INTERRUPTED,
                       "the worker ended during %s, which may or may not have taken effect",
                       k->method);
-        bool begun = false;
-        code = recover(k, &begun);
-        if (code || begun)
-            return code ? code : report_error(k, &cause);
+        Fate fate = {0};
+        code = recovery_run(k, &fate);
+        *reply = (Message){.fields = fate.result};
+        if (code || fate.result)
+            return code;
+        if (fate.begun)
+            return report_error(k, &cause);
     }
-    return fail_restless(k);
+    return recovery_give_up(k);
 }
 
 static bool method_is_among(const char *method, const char *const *methods) {
@@ -288,8 +230,9 @@ static kiln_code fail_recording(kiln *k) {
 
 kiln_code connection_call_passing(kiln *k, int fd, Value *result) {
     static const char *const unordered[] = {
-        "alloc",  "open",   "export", "compile", "link", "load",  "fetch",         "describe",
-        "kernel", "stream", "event",  "ping",    "list", "stats", "get_attribute", NULL};
+        "alloc", "open",     "export", "compile",       "link",  "load",
+        "fetch", "describe", "kernel", "stream",        "event", "ping",
+        "list",  "stats",    "jobs",   "get_attribute", NULL};
     if (k->recording && !method_is_among(k->method, unordered))
         return fail_recording(k);
     kiln_code code = message_finish(k);

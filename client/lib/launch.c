@@ -186,11 +186,17 @@ kiln_code kiln_end_graph(kiln *k, kiln_graph *graph) {
 
 kiln_code kiln_replay(kiln *k, kiln_graph graph, const kiln_update *updates, size_t count,
                       kiln_stream stream) {
+    return kiln_replay_within(k, graph, updates, count, stream, 0);
+}
+
+kiln_code kiln_replay_within(kiln *k, kiln_graph graph, const kiln_update *updates, size_t count,
+                             kiln_stream stream, uint32_t timeout_ms) {
     if (count && LACKS(k, updates))
         return KILN_BAD_ARGUMENT;
     Pack *pack = connection_notice(k, "replay");
     pack_u64(pack, "graph", graph);
     pack_nonzero(pack, "stream", stream);
+    pack_nonzero(pack, "timeout_ms", timeout_ms);
     if (count)
         pack_array(pack, "updates");
     kiln_code code = KILN_OK;

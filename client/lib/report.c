@@ -9,6 +9,10 @@ enum { OUTPUT_KEPT_MAX = 16 << 20 };
 #define CODES_AGREE(NAME, name) _Static_assert((int)KILN_##NAME == (int)ERR_##NAME, #name);
 ERROR_CODES(CODES_AGREE)
 
+static kiln_code code_from_wire(ErrorCode code) {
+    return code == ERR_CANCELLED ? KILN_CANCELLED : (kiln_code)code;
+}
+
 char *str_copy(Str str) {
     return strndup(str.size ? str.data : "", str.size);
 }
@@ -38,7 +42,7 @@ bool connection_lacks(kiln *k, const void *pointer, const char *name) {
 }
 
 kiln_code report_error(kiln *k, const Error *error) {
-    return connection_fail(k, (kiln_code)error->code, "%s", error->message);
+    return connection_fail(k, code_from_wire(error->code), "%s", error->message);
 }
 
 kiln_code report_no_memory(kiln *k) {
@@ -50,7 +54,8 @@ static Str value_text(Value value) {
                                              : (Str){0};
 }
 
-static unsigned lost_decode(msgpack_object_array lost) {
+unsigned report_losses(Value error) {
+    msgpack_object_array lost = map_array(error, "lost");
     static const char *const names[] = {"work", "globals", "pool", "managed"};
     unsigned bits = 0;
     for (uint32_t i = 0; i < lost.size; i++)
@@ -77,11 +82,11 @@ void report_origin(Error *error, Str method) {
 }
 
 kiln_code report_wire_error(kiln *k, Value error) {
-    kiln_code code = (kiln_code)error_code_parse(map_str(error, "code"));
+    kiln_code code = code_from_wire(error_code_parse(map_str(error, "code")));
     Str message = map_str(error, "message");
     connection_fail(k, code, "%.*s", (int)message.size, message.size ? message.data : "");
     report_origin(&k->failure.error, map_str(error, "method"));
-    k->failure.lost = lost_decode(map_array(error, "lost"));
+    k->failure.lost = report_losses(error);
     k->failure.suspects = suspects_decode(map_array(error, "kernels"));
     if (map_get(error, "log"))
         report_log(k, map_str(error, "log"));

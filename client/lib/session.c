@@ -12,7 +12,6 @@
 
 enum {
     HELLO_WAIT_S = 120, /* a worker may have to start, on a GPU that is itself starting */
-    HELLO_ATTEMPTS = 5,
     NAME_SIZE_MAX = 255,
     SPARE_CORES_MIN = 4,
 };
@@ -95,46 +94,67 @@ static void link_swap(Link *a, Link *b) {
     *b = kept;
 }
 
-/*
- * Says hello on a new socket, which replaces k->link only once it is answered: the old one keeps
- * the session alive until then. A resume cannot be cancelled, as closing its socket would free
- * the session.
- */
-static kiln_code hello_exchange(kiln *k, Value *result) {
+static void greeting_clear(Greeting *greeting) {
+    link_close(&greeting->link);
+    while (greeting->attempts)
+        close(greeting->unanswered[--greeting->attempts]);
+}
+
+static kiln_code greeting_send(kiln *k, uint64_t deadline) {
     CLEANUP(pack_free) Pack hello = {0};
     hello_pack(k, &hello);
-    if (hello.failed)
-        return report_no_memory(k);
+    Link *link = &k->greeting.link;
+    kiln_code code = hello.failed ? report_no_memory(k) : socket_connect(k, deadline, link);
+    if (code)
+        link_close(link);
+    else /* If this fails, the daemon's reason may still be there to read. */
+        link_send(link, pack_bytes(&hello), -1);
+    return code;
+}
+
+/*
+ * Says hello on a new socket, which replaces k->link only once it is answered: the old one keeps
+ * the session alive until then. A resume waits for as long as the old worker lives, and one that is
+ * interrupted stays outstanding for the next call.
+ */
+static kiln_code hello_exchange(kiln *k, Value *result) {
+    Greeting *greeting = &k->greeting;
     uint64_t deadline = now_ns() + HELLO_WAIT_S * NS_PER_S;
-    for (int attempt = 0; attempt < HELLO_ATTEMPTS; attempt++) {
-        if (attempt)
-            poll(NULL, 0, 5 << attempt);
-        CLEANUP(link_close) Link link = {.socket = -1};
-        kiln_code code = socket_connect(k, deadline, &link);
-        if (code)
+    kiln_code code = KILN_OK;
+    while (greeting->link.socket >= 0 || !(code = greeting_send(k, deadline))) {
+        Message reply = {0};
+        code = wait_message(k, &greeting->link, k->token ? 0 : deadline, true, &reply);
+        if (code == KILN_CANCELLED && k->token)
             return code;
-        /* If this fails, the daemon's reason may still be there to read. */
-        link_send(&link, pack_bytes(&hello), -1);
-        Message reply;
-        code = wait_message(k, &link, deadline, !k->token, &reply);
-        /* A worker took the session and died before answering, so this socket now keeps it. */
-        if (code == KILN_DISCONNECTED && k->token)
-            link_swap(&k->link, &link);
-        if (code == KILN_DISCONNECTED || (!code && map_bool(reply.error, "resume")))
-            continue; /* the worker died before it could take the session */
-        if (code || reply.error)
-            return code ? code : report_wire_error(k, reply.error);
-        link_swap(&k->link, &link);
-        *result = reply.fields;
-        return KILN_OK;
+        if (code == KILN_DISCONNECTED) {
+            greeting->unanswered[greeting->attempts++] = fd_take(&greeting->link.socket);
+            connection_fail(k, code, "%s closes the connection without an answer",
+                            k->options.socket);
+        } else if (!code && reply.error) {
+            code = report_wire_error(k, reply.error);
+        } else if (!code) {
+            link_swap(&k->link, &greeting->link);
+            *result = reply.fields;
+        }
+        /* The worker, or the daemon, ended before it could take the session. */
+        bool again = code == KILN_DISCONNECTED
+                         ? greeting->attempts < HELLO_ATTEMPTS
+                         : map_bool(reply.error, "resume") && now_ns() < deadline;
+        link_close(&greeting->link);
+        if (!again)
+            break;
+        poll(NULL, 0, 5 << greeting->attempts);
     }
-    return connection_fail(k, KILN_DISCONNECTED, "%s closes the connection without an answer",
-                           k->options.socket);
+    /* After a refusal that may pass, one of these sockets may be what keeps the session. */
+    if (!code || !k->token)
+        greeting_clear(greeting);
+    return code;
 }
 
 kiln_code session_abandon(kiln *k, kiln_code code) {
     error_set(&k->closed, ERR_INTERNAL, "%s", kiln_error(k));
     link_close(&k->link);
+    greeting_clear(&k->greeting);
     return code;
 }
 
@@ -143,9 +163,9 @@ kiln_code session_resume(kiln *k, Value *resumed) {
     kiln_code code = hello_exchange(k, &result);
     *resumed = map_get(result, "resumed");
     k->ended = code != KILN_OK;
-    if (!code)
-        return KILN_OK;
-    /* Other refusals, such as a quota, may pass, so the next call tries again. */
+    if (!code || code == KILN_CANCELLED)
+        return code;
+    /* Other refusals, such as a full device, may pass, so the next call tries again. */
     bool final = code == KILN_DISCONNECTED || code == KILN_DENIED || code == KILN_PROTOCOL;
     error_prefix(&k->failure.error, "%s",
                  final ? "kilnd has stopped or dropped the session"
@@ -198,7 +218,7 @@ kiln_code kiln_connect(kiln **connection, const kiln_options *options) {
     kiln *k = *connection = calloc(1, sizeof *k);
     if (!k)
         return KILN_OUT_OF_MEMORY;
-    k->link.socket = k->received_fd = -1;
+    k->link.socket = k->greeting.link.socket = k->received_fd = -1;
     k->generation = process_generation;
     kiln_code code = session_open(k, options);
     if (code)
@@ -217,13 +237,14 @@ void kiln_close(kiln *k) {
     if (k->generation == process_generation && k->link.socket >= 0)
         shutdown(k->link.socket, SHUT_RDWR);
     link_close(&k->link);
+    greeting_clear(&k->greeting);
     fd_close(&k->received_fd);
     buffers_free(k);
     modules_free(k);
     report_free(k);
     error_clear(&k->refusal);
     document_free(&k->document);
-    Pack *packs[] = {&k->pack, &k->log.messages, &k->hello, &k->raw, &k->steps};
+    Pack *packs[] = {&k->pack, &k->log.messages, &k->hello, &k->raw, &k->steps, &k->held_loss};
     for (size_t i = 0; i < COUNT_OF(packs); i++)
         pack_free(packs[i]);
     const char *texts[] = {k->options.socket, k->options.name, k->token,

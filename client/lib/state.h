@@ -29,6 +29,23 @@ typedef struct {
     bool busy;        /* that copy may still be running */
 } Staging;
 
+enum { HELLO_ATTEMPTS = 5 };
+
+/* A resume that has not been answered yet. */
+typedef struct {
+    Link link; /* its socket is -1 unless an interrupted call has left a hello outstanding */
+    /* Those of earlier attempts. A worker may have made one the session's, so they stay open. */
+    int unanswered[HELLO_ATTEMPTS];
+    unsigned attempts;
+} Greeting;
+
+/* What the caller has heard of a loss before the resume, which will tell of it again. */
+typedef struct {
+    bool any;
+    unsigned lost;
+    size_t output_size;
+} Told;
+
 typedef struct {
     bool spare_cores;
     unsigned waits;   /* on the socket, up to FIRST_WAITS */
@@ -51,6 +68,10 @@ struct kiln {
     Document document; /* the latest reply */
     int received_fd;   /* the descriptor that it carried, or -1 */
     Error refusal;     /* of a posted call, held for the next call that waits */
+    Pack held_loss;    /* a wire error that came with a request's result, held for the next call */
+    Greeting greeting;
+    Told told;
+    atomic_bool cancel_asked; /* kiln_cancel has stopped a job since the latest request was sent */
     Polling polling;
 
     kiln_options options; /* its strings are this connection's own copies */
@@ -82,6 +103,29 @@ kiln_code connection_call_passing(kiln *k, int fd, Value *result);
 /* Fails in a forked child and once the session is gone. */
 kiln_code connection_check(kiln *k);
 
+/* recovery.c */
+
+void log_restart(ReplayLog *log, uint64_t first);
+/* What became of the request that was outstanding when the link ended. */
+typedef struct {
+    bool begun;
+    Value result; /* if it was completed and the worker had saved its result; lasts as results do */
+} Fate;
+/* Resumes the session, and sends again the posted calls that were never begun. */
+kiln_code recovery_run(kiln *k, Fate *fate);
+/*
+ * Whether a worker's last answer should go to the caller at once. After a deadline or a cancel the
+ * worker lives on until its other clients have left, and only then can the session resume.
+ */
+bool recovery_can_wait(Value error);
+/* Reports such an answer, and leaves the resume to the next call. */
+kiln_code recovery_postpone(kiln *k, Value error);
+/* Reports the held loss, if there is one. */
+kiln_code recovery_report_held(kiln *k);
+/* For a call whose worker has ended RECOVERIES_MAX times. */
+kiln_code recovery_give_up(kiln *k);
+enum { RECOVERIES_MAX = 8 };
+
 /* wait.c */
 
 /*
@@ -104,6 +148,8 @@ kiln_code session_abandon(kiln *k, kiln_code code);
 /* Makes an Error, or a wire error with its log, losses and output, the latest failure. */
 kiln_code report_error(kiln *k, const Error *error);
 kiln_code report_wire_error(kiln *k, Value error);
+/* The KILN_LOST_ bits of a wire error. */
+unsigned report_losses(Value error);
 kiln_code report_no_memory(kiln *k);
 /* Says that the error is that of an earlier, posted `method`, unless that is empty. */
 void report_origin(Error *error, Str method);
