@@ -56,17 +56,17 @@ typedef enum {
     PACKET_TRIMMED,
     PACKET_WAKE, /* work has begun on a dozing board; sent back, it wakes the main thread */
     PACKET_STIR = PACKET_WAKE,
-    PACKET_STATE,    /* client -> its state */
-    PACKET_RING,     /* client -> the ring of a client that is moving in */
-    PACKET_MOVE,     /* client, flag: MoveReason, any ring -> once it is no longer this worker's */
-    PACKET_GREETED,  /* client, a new client's state; hello is about to be answered */
-    PACKET_REFUSE,   /* client, code, text: answer its hello, or its move, with this error */
-    PACKET_LEAVING,  /* client: its socket has closed */
-    PACKET_LEFT,     /* client: it holds nothing any more */
-    PACKET_CHARGE,   /* resource, size, flag: ChargeMode -> size */
-    PACKET_REFUND,   /* resource, size */
-    PACKET_PRESSURE, /* flag: the device is full, not just a quota -> once others have trimmed */
-    PACKET_SLAB_ADD, /* size, flag: host, the memory, already charged -> slab, address */
+    PACKET_STATE, /* client -> its state */
+    PACKET_RING,  /* client -> the ring of a client that is moving in */
+    PACKET_MOVE,  /* client, flag: MoveReason, size: 1 with a ring, the ring -> once it has moved */
+    PACKET_GREETED,     /* client, a new client's state; hello is about to be answered */
+    PACKET_REFUSE,      /* client, code, text: answer its hello, or its move, with this error */
+    PACKET_LEAVING,     /* client: its socket has closed */
+    PACKET_LEFT,        /* client: it holds nothing any more */
+    PACKET_CHARGE,      /* resource, size, flag: ChargeMode -> size */
+    PACKET_REFUND,      /* resource, size */
+    PACKET_PRESSURE,    /* flag: the device is full, not just a quota -> once others have trimmed */
+    PACKET_SLAB_ADD,    /* size, flag: host, the memory, already charged -> slab, address */
     PACKET_SLAB_FETCH,  /* slab -> address, size, flag: host, the memory */
     PACKET_SLAB_DROP,   /* slab: the worker has unmapped it */
     PACKET_SLAB_HOLD,   /* slab, client: it must outlive the worker */
@@ -76,6 +76,8 @@ typedef enum {
     PACKET_REMOVE,      /* text -> */
     PACKET_LIST,        /* -> a msgpack map */
     PACKET_STATS,       /* -> a msgpack map */
+    PACKET_JOBS,        /* -> a msgpack map */
+    PACKET_CANCEL_JOB,  /* the fields of `cancel` -> a msgpack map */
     PACKET_CLEAR_CACHE, /* -> a msgpack map */
     PACKET_BUILD,   /* client, timeout_ms, the job -> key, flag: cached, the artifact or errors */
     PACKET_ABANDON, /* size: the number of a PACKET_BUILD call that nobody waits for any more */

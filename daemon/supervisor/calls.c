@@ -1,11 +1,15 @@
 #include "daemon/supervisor/calls.h"
 
 #include "daemon/common/memfile.h"
+#include "daemon/supervisor/clients/moves.h"
 #include "daemon/supervisor/clients/placement.h"
 #include "daemon/supervisor/log.h"
 #include "daemon/supervisor/registry/names.h"
 #include "daemon/supervisor/reports/stats.h"
 #include "daemon/supervisor/workers/deadlines.h"
+#include "daemon/supervisor/workers/jobs.h"
+#include "proto/frame.h"
+#include "proto/message.h"
 
 typedef struct {
     Supervisor *supervisor;
@@ -31,10 +35,8 @@ static bool serve_opened(Call *call) {
         packet->info.name[sizeof packet->info.name - 1] = '\0';
         packet->info.target[sizeof packet->info.target - 1] = '\0';
     }
-    /* Only a worker that has served nobody describes the device. */
-    if (call->worker->role == WORKER_SPARE)
-        fleet_device_opened(&call->supervisor->fleet, call->worker->device,
-                            packet->code ? NULL : &packet->info, packet->size);
+    fleet_worker_opened(&call->supervisor->fleet, call->worker, packet->code ? NULL : &packet->info,
+                        packet->size);
     return true;
 }
 
@@ -48,9 +50,21 @@ static bool serve_warning(Call *call) {
     return true;
 }
 
+static bool serve_condemned(Call *call) {
+    const End *said = &call->packet->end;
+    End end = {.kind = END_CANCELLED, .client = said->client};
+    memcpy(end.kernels, said->kernels, sizeof end.kernels - 1);
+    memcpy(end.reason, said->reason, sizeof end.reason - 1);
+    Session *session = session_in_worker(call->worker, end.client);
+    if (session)
+        worker_condemn(&call->supervisor->fleet, session, &end);
+    return session != NULL;
+}
+
+/* A condemned worker may also fault before it has ended. */
 static bool serve_ending(Call *call) {
     End *end = &call->worker->end;
-    if (!end->kind) {
+    if (!end->kind || call->packet->end.kind == END_FAULT) {
         *end = (End){.kind = END_FAULT};
         memcpy(end->reason, call->packet->end.reason, sizeof end->reason - 1);
     }
@@ -64,10 +78,8 @@ static bool serve_trimmed(Call *call) {
 }
 
 static bool serve_wake(Call *call) {
-    call->worker->active_at = core_now(call->worker->core);
+    worker_wake(call->worker);
     worker_send(call->worker, call->packet, -1);
-    deadlines_watch(call->worker);
-    core_wake(call->worker->core);
     return true;
 }
 
@@ -76,14 +88,48 @@ static bool serve_state(Call *call) {
     return true;
 }
 
+static bool serve_ring(Call *call) {
+    call->lent_fd = call->session->move.ring_fd;
+    return true;
+}
+
+static bool serve_move(Call *call) {
+    Session *session = call->session;
+    if (session->phase != SESSION_LIVE || !session->resumable || session->end.kind)
+        return fail(&call->error, ERR_INTERNAL, "that client cannot move now");
+    if (call->packet->size && *call->fd < 0)
+        return fail(&call->error, ERR_LIMIT, "the daemon is out of file descriptors");
+    Worker *target =
+        placement_for_move(&call->supervisor->fleet, session, call->packet->flag, &call->error);
+    if (!target)
+        return false;
+    session->move.call = call->packet->call;
+    session->move.ring_fd = fd_take(call->fd);
+    move_begin(session, target);
+    call->answers_later = true;
+    return true;
+}
+
+static bool call_is_arrival(const Call *call) {
+    return call->session->move.target == call->worker;
+}
+
 static bool serve_greeted(Call *call) {
-    session_greeted(call->session, call->fd);
+    if (call_is_arrival(call))
+        move_finish(call->session);
+    else
+        session_greeted(call->session, call->fd);
     return true;
 }
 
 static bool serve_refuse(Call *call) {
-    if (!packet_check(call->packet, &call->error))
-        session_refused(&call->supervisor->sessions, call->session, &call->error);
+    Sessions *sessions = &call->supervisor->sessions;
+    if (packet_check(call->packet, &call->error))
+        return false;
+    if (call_is_arrival(call))
+        move_fail(sessions, call->session, &call->error, !worker_takes_clients(call->worker));
+    else
+        session_refused(sessions, call->session, &call->error);
     return true;
 }
 
@@ -93,6 +139,8 @@ static bool serve_leaving(Call *call) {
 }
 
 static bool serve_left(Call *call) {
+    if (call->session->phase == SESSION_MOVING)
+        return false;
     session_free(call->session);
     placement_run(&call->supervisor->sessions, &call->supervisor->fleet);
     return true;
@@ -175,10 +223,10 @@ static bool serve_slab_hold(Call *call) {
     return holds_add(&call->session->slabs, call->slab, &call->error);
 }
 
-/* A pooled slab remembers its last client, who may be gone. */
+/* A pooled slab remembers its last client, who may have moved or gone. */
 static bool serve_slab_unhold(Call *call) {
-    Session *session = session_in_worker(call->worker, call->packet->client);
-    if (session)
+    Session *session = session_find(&call->supervisor->registry, call->packet->client);
+    if (session && session->user == call->worker->user)
         holds_remove(&session->slabs, call->packet->slab);
     return true;
 }
@@ -208,6 +256,15 @@ static bool serve_remove(Call *call) {
     return true;
 }
 
+static bool report_cancel(Call *call, Pack *report) {
+    CLEANUP(memfile_unmap) Str bytes = {0};
+    CLEANUP(document_free) Document fields = {0};
+    return memfile_map(*call->fd, HELLO_SIZE_MAX, &bytes, &call->error) &&
+           document_parse(&fields, bytes, &call->error) &&
+           jobs_cancel(&call->supervisor->fleet, call->worker->user, &fields.root, report,
+                       &call->error);
+}
+
 static bool serve_report(Call *call) {
     User *user = call->worker->user;
     CLEANUP(pack_free) Pack report = {0};
@@ -216,8 +273,12 @@ static bool serve_report(Call *call) {
         names_pack(user, (int)call->worker->device, &report);
     else if (call->packet->type == PACKET_STATS)
         stats_pack(call->supervisor, user, &report);
-    else
+    else if (call->packet->type == PACKET_JOBS)
+        jobs_pack(&call->supervisor->fleet, user, &report);
+    else if (call->packet->type == PACKET_CLEAR_CACHE)
         cache_clear(&call->supervisor->cache, user, &report);
+    else if (!report_cancel(call, &report))
+        return false;
     pack_finish(&report);
     if (report.failed)
         return fail_memory(&call->error);
@@ -230,7 +291,19 @@ static bool serve_build(Call *call) {
     return call->answers_later;
 }
 
-enum { IS_CALL = 1, NEEDS_SESSION = 2, NEEDS_SLAB = 4, NEEDS_FD = 8 };
+static bool serve_abandon(Call *call) {
+    if (call->packet->size)
+        builds_abandon(&call->supervisor->builds, call->worker, (uint32_t)call->packet->size);
+    return true;
+}
+
+enum {
+    IS_CALL = 1,
+    NEEDS_SESSION = 2,
+    OR_ARRIVAL = 4, /* the session may also be one that is moving in */
+    NEEDS_SLAB = 8,
+    NEEDS_FD = 16,
+};
 
 static const struct {
     bool (*serve)(Call *call);
@@ -239,12 +312,15 @@ static const struct {
     [PACKET_OPENED] = {serve_opened},
     [PACKET_READY] = {serve_ready},
     [PACKET_WARNING] = {serve_warning},
+    [PACKET_CONDEMNED] = {serve_condemned},
     [PACKET_ENDING] = {serve_ending},
     [PACKET_TRIMMED] = {serve_trimmed},
     [PACKET_WAKE] = {serve_wake},
-    [PACKET_STATE] = {serve_state, IS_CALL | NEEDS_SESSION},
-    [PACKET_GREETED] = {serve_greeted, NEEDS_SESSION},
-    [PACKET_REFUSE] = {serve_refuse, NEEDS_SESSION},
+    [PACKET_STATE] = {serve_state, IS_CALL | NEEDS_SESSION | OR_ARRIVAL},
+    [PACKET_RING] = {serve_ring, IS_CALL | NEEDS_SESSION | OR_ARRIVAL},
+    [PACKET_MOVE] = {serve_move, IS_CALL | NEEDS_SESSION},
+    [PACKET_GREETED] = {serve_greeted, NEEDS_SESSION | OR_ARRIVAL},
+    [PACKET_REFUSE] = {serve_refuse, NEEDS_SESSION | OR_ARRIVAL},
     [PACKET_LEAVING] = {serve_leaving, NEEDS_SESSION},
     [PACKET_LEFT] = {serve_left, NEEDS_SESSION},
     [PACKET_CHARGE] = {serve_charge, IS_CALL},
@@ -261,6 +337,9 @@ static const struct {
     [PACKET_LIST] = {serve_report, IS_CALL},
     [PACKET_STATS] = {serve_report, IS_CALL},
     [PACKET_CLEAR_CACHE] = {serve_report, IS_CALL},
+    [PACKET_JOBS] = {serve_report, IS_CALL},
+    [PACKET_CANCEL_JOB] = {serve_report, IS_CALL | NEEDS_FD},
+    [PACKET_ABANDON] = {serve_abandon},
     [PACKET_BUILD] = {serve_build, IS_CALL | NEEDS_FD},
 };
 
@@ -268,8 +347,11 @@ static bool call_resolve(Call *call, unsigned traits) {
     const Worker *worker = call->worker;
     if (traits & NEEDS_FD && *call->fd < 0)
         return fail(&call->error, ERR_LIMIT, "the daemon is out of file descriptors");
-    if (traits & NEEDS_SESSION &&
-        !(call->session = session_in_worker(worker, call->packet->client)))
+    Session *session = call->session =
+        traits & NEEDS_SESSION ? session_find(worker->user->registry, call->packet->client) : NULL;
+    bool is_its = session && (session->worker == worker ||
+                              (traits & OR_ARRIVAL && session->move.target == worker));
+    if (traits & NEEDS_SESSION && !is_its)
         return fail(&call->error, ERR_INTERNAL, "the worker has no such client");
     return !(traits & NEEDS_SLAB) ||
            (call->slab = slab_find(worker->user, worker->device, call->packet->slab, &call->error));

@@ -13,6 +13,7 @@ typedef struct {
     bool probed; /* a worker has tried it */
     bool usable;
     DeviceInfo info;
+    uint64_t opened_at;  /* when a worker first had a context on it */
     Error failure;       /* why its last worker could not start */
     unsigned failures;   /* in a row */
     uint64_t next_spare; /* no spare worker is started before this time */

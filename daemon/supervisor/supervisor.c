@@ -9,12 +9,13 @@
 #include "daemon/common/confine.h"
 #include "daemon/common/instrumented.h"
 #include "daemon/supervisor/calls.h"
-#include "daemon/supervisor/clients/access.h"
+#include "daemon/supervisor/clients/blame.h"
+#include "daemon/supervisor/clients/moves.h"
 #include "daemon/supervisor/clients/placement.h"
+#include "daemon/supervisor/clients/sharing.h"
+#include "daemon/supervisor/greeting.h"
 #include "daemon/supervisor/log.h"
-#include "daemon/supervisor/reports/stats.h"
 #include "daemon/supervisor/workers/deadlines.h"
-#include "proto/message.h"
 
 static void supervisor_place(Supervisor *supervisor) {
     placement_run(&supervisor->sessions, &supervisor->fleet);
@@ -80,23 +81,11 @@ static void supervisor_start_if_probed(Supervisor *supervisor) {
     sd_notify(0, "READY=1");
 }
 
-static void hello_received(void *context, Peer *peer, const HelloRequest *hello) {
+static void request_received(void *context, Peer *peer, const Message *request) {
     Supervisor *supervisor = context;
-    Error error = {0};
-    if (!(hello->stats && peer->user->uid == 0) &&
-        !access_check(&supervisor->core.config, peer->user->uid, &error)) {
-        peer_refuse(peer, &error);
-    } else if (hello->stats) {
-        message_reply(&peer->reply, peer->hello_id);
-        pack_u64(&peer->reply, "version", PROTOCOL_VERSION);
-        pack_map(&peer->reply, "stats");
-        stats_pack(supervisor, peer->user, &peer->reply);
-        peer_answer(peer);
-    } else {
+    if (greeting_serve(supervisor, peer, request))
         supervisor->needed_at = core_now(&supervisor->core);
-        session_hello(&supervisor->sessions, peer, hello);
-        supervisor_place(supervisor);
-    }
+    supervisor_place(supervisor);
 }
 
 static bool packet_received(void *context, Worker *worker, Packet *packet, int *fd) {
@@ -108,7 +97,13 @@ static bool packet_received(void *context, Worker *worker, Packet *packet, int *
 static void worker_exited(void *context, Worker *worker) {
     Supervisor *supervisor = context;
     fleet_worker_gone(&supervisor->fleet, worker);
-    builds_forget(&supervisor->builds, worker);
+    builds_abandon(&supervisor->builds, worker, 0);
+    blame_lay(worker);
+    Error error = worker->failure;
+    if (!error.code)
+        error_set(&error, ERR_INTERRUPTED, "%s", worker->end.reason);
+    list_for_each(Session, session, &worker->arrivals, move.link)
+        move_fail(&supervisor->sessions, session, &error, !worker->failure.code);
     list_for_each(Session, session, &worker->sessions, worker_link)
         session_detach(&supervisor->sessions, session);
     pressure_forget(&supervisor->pressure, worker);
@@ -118,7 +113,7 @@ static void worker_exited(void *context, Worker *worker) {
 
 static bool supervisor_is_idle(const Supervisor *supervisor) {
     list_for_each(Worker, worker, &supervisor->fleet.workers, link)
-        if (worker->leaving || !worker_is_dozing(worker))
+        if (!worker_takes_clients(worker) || !worker->ready || !worker_is_dozing(worker))
             return false;
     return list_is_empty(&supervisor->sessions.claims) && !peers_are_waiting(&supervisor->peers) &&
            !builds_are_running(&supervisor->builds);
@@ -150,7 +145,8 @@ static void supervisor_tick(uv_timer_t *timer) {
     sessions_expire(&supervisor->sessions);
     builds_tick(&supervisor->builds);
     list_for_each(Worker, worker, &supervisor->fleet.workers, link)
-        deadlines_watch(worker);
+        deadlines_watch(&supervisor->fleet, worker);
+    groups_gather(&supervisor->fleet);
     fleet_tick(&supervisor->fleet);
     pressure_review(&supervisor->pressure);
     supervisor_start_if_probed(supervisor);
@@ -254,7 +250,7 @@ static bool supervisor_open(Supervisor *supervisor, Error *error) {
     registry_init(registry, core);
     cache_init(&supervisor->cache, registry);
     pressure_init(&supervisor->pressure, &supervisor->fleet);
-    peers_init(&supervisor->peers, registry, hello_received, supervisor);
+    peers_init(&supervisor->peers, registry, request_received, supervisor);
     sessions_init(&supervisor->sessions, registry);
     WorkerEvents events = {packet_received, worker_exited, supervisor};
     return listener_open(&supervisor->listener, &supervisor->peers, error) &&

@@ -2,20 +2,18 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "daemon/supervisor/clients/access.h"
 #include "daemon/supervisor/log.h"
 #include "proto/fdpass.h"
-#include "proto/message.h"
 
 /* Sockets that a user may have beyond their connections: for hellos to be read and refused. */
 enum { SOCKETS_SPARE = 64 };
 
-void peers_init(Peers *peers, Registry *registry,
-                void (*on_hello)(void *context, Peer *peer, const HelloRequest *hello),
-                void *context) {
-    *peers = (Peers){.registry = registry, .on_hello = on_hello, .context = context};
+void peers_init(Peers *peers, Registry *registry, PeerRequest *on_request, void *context) {
+    *peers = (Peers){.registry = registry, .on_request = on_request, .context = context};
     list_init(&peers->waiting);
 }
 
@@ -32,6 +30,11 @@ void peer_free(Peer *peer) {
     pack_free(&peer->reply);
     uv_close((uv_handle_t *)&peer->poll, peer_closed);
     fd_close(&peer->fd);
+}
+
+bool peer_has_closed(const Peer *peer) {
+    struct pollfd watched = {.fd = peer->fd};
+    return poll(&watched, 1, 0) > 0;
 }
 
 static void refusal_send(int fd, uint32_t id, const Error *error) {
@@ -81,35 +84,20 @@ void peer_answer(Peer *peer) {
     uv_poll_start(&peer->poll, UV_WRITABLE, peer_write);
 }
 
-static bool hello_decode(Peer *peer, Document *document, HelloRequest *hello, Error *error) {
-    Message message = {0};
-    bool decoded = document_unpack(document, (Str){peer->hello, peer->hello_size}, error) &&
-                   message_decode(&document->root, &message, error);
-    peer->hello_id = message.id;
-    if (!decoded)
-        return false;
-    if (message.type != MESSAGE_REQUEST || !str_is(message.method, "hello"))
-        return fail(error, ERR_PROTOCOL, "a connection must begin with the request hello");
-    /* The version goes first, since another one may have other fields. */
-    if (map_get(message.fields, "version") &&
-        map_u64(message.fields, "version") != PROTOCOL_VERSION)
-        return fail(error, ERR_PROTOCOL, "hello: this daemon speaks protocol version %d",
-                    PROTOCOL_VERSION);
-    return hello_request_decode(message.fields, hello, error) || fail_within(error, "hello");
-}
-
 static void peer_serve_hello(Peer *peer) {
     CLEANUP(document_free) Document document = {0};
-    HelloRequest hello;
+    Message message = {0};
     Error error = {0};
     uv_poll_stop(&peer->poll);
-    bool accepted = hello_decode(peer, &document, &hello, &error);
+    bool accepted = document_unpack(&document, (Str){peer->hello, peer->hello_size}, &error) &&
+                    message_decode(&document.root, &message, &error);
+    peer->hello_id = message.id;
     /* The request borrows from these bytes, and the peer may be gone before it is done with. */
     char *bytes = peer->hello;
     peer->hello = NULL;
     list_remove(&peer->link);
     if (accepted)
-        peer->peers->on_hello(peer->peers->context, peer, &hello);
+        peer->peers->on_request(peer->peers->context, peer, &message);
     else
         peer_refuse(peer, &error);
     free(bytes);

@@ -1,21 +1,23 @@
 /*
- * A client's socket, as long as the supervisor has it. The supervisor reads exactly the hello
- * frame. While a worker serves the socket it only keeps it, so that after the worker's end it can
+ * A client's socket, as long as the supervisor has it. The supervisor reads exactly the first
+ * message. While a worker serves the socket it only keeps it, so that after the worker's end it can
  * close the sending side and still see whether the client is there.
  */
 #pragma once
 
 #include "daemon/supervisor/registry/registry.h"
+#include "proto/message.h"
 
 typedef struct Peer Peer;
+/* Gets a connection's first request, which lasts only for the call, and takes over the peer. */
+typedef void PeerRequest(void *context, Peer *peer, const Message *request);
 typedef void PeerHangup(void *context, void *owner);
 
 /* All peers, and how the layer above hears from them. */
 typedef struct {
     Registry *registry;
     List waiting; /* those that have a deadline: for their hello, or for taking an answer */
-    /* Takes over the peer. The request lasts only for the call. */
-    void (*on_hello)(void *context, Peer *peer, const HelloRequest *hello);
+    PeerRequest *on_request;
     void *context;
 } Peers;
 
@@ -38,14 +40,13 @@ struct Peer {
     void *context, *owner;
 };
 
-void peers_init(Peers *peers, Registry *registry,
-                void (*on_hello)(void *context, Peer *peer, const HelloRequest *hello),
-                void *context);
+void peers_init(Peers *peers, Registry *registry, PeerRequest *on_request, void *context);
 
 /* Takes over a socket that was just accepted, and waits for its hello. */
 void peer_accept(Peers *peers, int fd);
 /* Accepts NULL. */
 void peer_free(Peer *peer);
+bool peer_has_closed(const Peer *peer);
 /* Answers hello with an error, and frees the peer. */
 void peer_refuse(Peer *peer, const Error *error);
 /* Sends what the caller has packed into `reply`, and then frees the peer. */

@@ -1,7 +1,10 @@
 #include "daemon/supervisor/clients/placement.h"
 
+#include "daemon/supervisor/clients/blame.h"
+#include "daemon/supervisor/clients/moves.h"
+#include "daemon/supervisor/clients/sharing.h"
+
 enum {
-    SUSPICIONS_MAX = 2,
     /* A client may reconnect before the daemon has seen it go, so a refusal waits a moment. */
     QUOTA_GRACE_MS = 200,
     /* Likewise it may learn of its worker's end first. */
@@ -11,11 +14,7 @@ enum {
 typedef enum { PLACED, NOT_YET, REFUSED } Outcome;
 
 static Worker *shared_worker(const Fleet *fleet, const User *user, unsigned device) {
-    list_for_each(Worker, worker, &fleet->workers, link)
-        if (worker->user == user && worker->device == device && worker->role == WORKER_SHARED &&
-            !worker->leaving)
-            return worker;
-    return NULL;
+    return group_home(fleet, (Group){user, device, false});
 }
 
 /* Lower is better: the number of clients, with ties going to where the user already is. */
@@ -54,7 +53,7 @@ static bool user_frees_worker(const Fleet *fleet, const User *user) {
     list_for_each(Worker, worker, &fleet->workers, link) {
         if (worker->user == user && worker->leaving)
             return true;
-        if (worker->user == user && !worker->session_count)
+        if (worker->user == user && worker_is_empty(worker))
             idle = worker;
     }
     if (idle)
@@ -62,13 +61,10 @@ static bool user_frees_worker(const Fleet *fleet, const User *user) {
     return idle != NULL;
 }
 
-static WorkerRole session_role(const Fleet *fleet, const Session *session) {
-    if (session->isolated)
-        return WORKER_ISOLATED;
-    /* Its neighbours need their worker back, so a quarantine never takes the last one. */
+/* Its neighbours need their worker back, so keeping a suspect apart never takes the last one. */
+static bool quarantine_fits(const Fleet *fleet, const Session *session) {
     uint64_t needed = shared_worker(fleet, session->user, session->device) ? 1 : 2;
-    bool fits = user_room(session->user, RESOURCE_WORKERS) >= needed;
-    return session->faults >= SUSPICIONS_MAX && fits ? WORKER_QUARANTINE : WORKER_SHARED;
+    return user_room(session->user, RESOURCE_WORKERS) >= needed;
 }
 
 static bool dumps_check(const Fleet *fleet, Error *error) {
@@ -78,14 +74,42 @@ static bool dumps_check(const Fleet *fleet, Error *error) {
            fail(error, ERR_UNSUPPORTED, "the CPU device does not offer core dumps");
 }
 
-static Worker *worker_take(Fleet *fleet, const Session *session, WorkerRole role, Error *error) {
-    if (!user_charge(session->user, RESOURCE_WORKERS, 1, error))
+/* With `forced`, the quota is no obstacle. */
+static Worker *worker_take(Fleet *fleet, const Session *session, WorkerRole role, bool probation,
+                           bool forced, Error *error) {
+    if (forced)
+        user_charge_forced(session->user, RESOURCE_WORKERS, 1);
+    else if (!user_charge(session->user, RESOURCE_WORKERS, 1, error))
         return NULL;
     Worker *worker =
         fleet_take_spare(fleet, session->user, session->device, role, session->dumps, error);
-    if (!worker)
+    if (worker)
+        worker->probation = probation;
+    else
         user_refund(session->user, RESOURCE_WORKERS, 1);
     return worker;
+}
+
+/*
+ * A session that has buffers always gets a worker. That passes the quota by at most one shared
+ * worker on each device, since an isolated session is charged even while it has none.
+ */
+static Worker *session_worker(Fleet *fleet, Session *session, Error *error) {
+    bool forced = session->resumable;
+    if (session->isolated)
+        return worker_take(fleet, session, WORKER_ISOLATED, false, forced, error);
+    if (session_is_incorrigible(session) && quarantine_fits(fleet, session))
+        return worker_take(fleet, session, WORKER_QUARANTINE, false, false, error);
+    Worker *home = shared_worker(fleet, session->user, session->device);
+    session->on_probation = session->resumable
+                                ? session->on_probation && user_has_offender(session->user)
+                                : session_needs_probation(session, home);
+    if (session->on_probation) {
+        Worker *apart = group_home(fleet, (Group){session->user, session->device, true});
+        if (apart || quarantine_fits(fleet, session))
+            return apart ? apart : worker_take(fleet, session, WORKER_SHARED, true, false, error);
+    }
+    return home ? home : worker_take(fleet, session, WORKER_SHARED, false, forced, error);
 }
 
 static Outcome session_place(Fleet *fleet, Session *session, Error *error) {
@@ -94,9 +118,10 @@ static Outcome session_place(Fleet *fleet, Session *session, Error *error) {
         error_set(error, ERR_INTERRUPTED, "the daemon is stopping");
         return REFUSED;
     }
-    if (session->worker) {
+    if (session->phase != SESSION_WAITING) {
         error_set(error, ERR_DENIED, "that session is still connected");
-        return session->worker->leaving || waited < RESUME_GRACE_MS ? NOT_YET : REFUSED;
+        bool will_end = session->worker && !worker_takes_clients(session->worker);
+        return will_end || waited < RESUME_GRACE_MS ? NOT_YET : REFUSED;
     }
     if (!fleet->core->started)
         return NOT_YET;
@@ -106,10 +131,8 @@ static Outcome session_place(Fleet *fleet, Session *session, Error *error) {
     if (!session->is_charged &&
         !(session->is_charged = user_charge(session->user, RESOURCE_CONNECTIONS, 1, error)))
         return waited < QUOTA_GRACE_MS ? NOT_YET : REFUSED;
-    WorkerRole role = session_role(fleet, session);
-    Worker *worker =
-        role == WORKER_SHARED ? shared_worker(fleet, session->user, session->device) : NULL;
-    if (!worker && !(worker = worker_take(fleet, session, role, error)))
+    Worker *worker = session_worker(fleet, session, error);
+    if (!worker)
         return error->code == ERR_QUOTA &&
                        (user_frees_worker(fleet, session->user) || waited < QUOTA_GRACE_MS)
                    ? NOT_YET
@@ -118,7 +141,22 @@ static Outcome session_place(Fleet *fleet, Session *session, Error *error) {
     return PLACED;
 }
 
+static void parked_place(Sessions *sessions, Fleet *fleet, Session *session) {
+    Error error = {0};
+    Worker *worker = (!session->dumps || dumps_check(fleet, &error)) &&
+                             session_choose_device(fleet, session, &error)
+                         ? session_worker(fleet, session, &error)
+                         : NULL;
+    if (worker)
+        move_begin(session, worker);
+    else
+        move_give_up(sessions, session, &error);
+}
+
 void placement_run(Sessions *sessions, Fleet *fleet) {
+    if (fleet->core->started && !fleet->core->draining)
+        list_for_each(Session, session, &sessions->parked, move.link)
+            parked_place(sessions, fleet, session);
     list_for_each(Session, session, &sessions->claims, queue_link) {
         Error error;
         error.log = NULL;
@@ -127,4 +165,23 @@ void placement_run(Sessions *sessions, Fleet *fleet) {
             session_refused(sessions, session, &error);
         }
     }
+}
+
+Worker *placement_for_move(Fleet *fleet, const Session *session, MoveReason reason, Error *error) {
+    const Worker *source = session->worker;
+    Group group = worker_group(source);
+    error_set(error, ERR_LIMIT, "no other worker would serve this client better");
+    if (source->role != WORKER_SHARED || fleet->core->draining)
+        return NULL;
+    Worker *home = group_home(fleet, group);
+    if (home == source)
+        home = NULL;
+    if (reason == MOVE_GATHER)
+        return home && !worker_is_stalled(home) ? home : NULL;
+    bool must_go = reason == MOVE_EVACUATE && !worker_takes_clients(source);
+    Worker *target = group_unstalled(fleet, group, source);
+    if (!target)
+        target =
+            worker_take(fleet, session, WORKER_SHARED, group.probation, must_go && !home, error);
+    return target || !must_go ? target : home;
 }

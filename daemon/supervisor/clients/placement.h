@@ -6,3 +6,5 @@
 
 /* Gives a worker, or a refusal, to each session that waits and can have one now. */
 void placement_run(Sessions *sessions, Fleet *fleet);
+/* Where a live session should move, or NULL with the reason why it should stay. */
+Worker *placement_for_move(Fleet *fleet, const Session *session, MoveReason reason, Error *error);

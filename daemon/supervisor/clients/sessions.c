@@ -6,10 +6,9 @@
 #include "daemon/supervisor/log.h"
 #include "daemon/supervisor/workers/fleet.h"
 
-enum { PLACEMENTS_MAX = 3 };
-
 void sessions_init(Sessions *sessions, Registry *registry) {
     sessions->registry = registry;
+    list_init(&sessions->parked);
     list_init(&sessions->claims);
     list_init(&sessions->lingering);
 }
@@ -22,14 +21,25 @@ static void session_enqueue(Session *session, List *queue) {
     core_wake(core);
 }
 
-static void session_leave_worker(Session *session) {
-    Worker *worker = session->worker;
-    if (!worker)
-        return;
-    session->worker = NULL;
-    list_remove(&session->worker_link);
-    if (--worker->session_count == 0)
-        fleet_worker_idle(worker);
+void session_set_worker(Session *session, Worker *worker) {
+    Worker *old = session->worker;
+    session->worker = worker;
+    session->job = (Job){0};
+    session->end.kind = END_NONE;
+    if (old) {
+        list_remove(&session->worker_link);
+        if (--old->session_count == 0)
+            fleet_worker_idle(old);
+    }
+    if (worker) {
+        list_prepend(&worker->sessions, &session->worker_link);
+        worker->session_count++;
+    }
+    /* Otherwise new isolated clients could take the place that this one needs to come back. */
+    bool reserves = !worker && session->isolated && session->resumable;
+    user_refund(session->user, RESOURCE_WORKERS, session->reserves_worker);
+    user_charge_forced(session->user, RESOURCE_WORKERS, reserves);
+    session->reserves_worker = reserves;
 }
 
 static void claimant_refuse(Session *session, const Error *error) {
@@ -47,14 +57,9 @@ static void claimant_deny(Session *session) {
 void session_free(Session *session) {
     log_line(LEVEL_DEBUG, "client %" PRIu64 " is gone", session->id);
     claimant_deny(session);
-    session_leave_worker(session);
+    session_set_worker(session, NULL);
     peer_free(session->peer);
     session_destroy(session);
-}
-
-Session *session_in_worker(const Worker *worker, uint64_t id) {
-    Session *session = session_find(worker->user->registry, id);
-    return session && session->worker == worker ? session : NULL;
 }
 
 static Session *session_new(const Peer *peer, const HelloRequest *hello, Error *error) {
@@ -73,6 +78,12 @@ static Session *session_new(const Peer *peer, const HelloRequest *hello, Error *
 
 static Session *session_by_token(const User *user, Str token, Error *error) {
     Session *session = session_find_token(user, token);
+    /* A client that gave up waiting for its resume may try again. */
+    if (session && session->claimant && session->phase != SESSION_GREETING &&
+        peer_has_closed(session->claimant)) {
+        peer_free(session->claimant);
+        session->claimant = NULL;
+    }
     if (!session || !session->resumable || session->phase == SESSION_LEAVING)
         error_set(error, ERR_DENIED,
                   "hello: this user has no session with that token; it may have expired");
@@ -100,22 +111,24 @@ void session_hello(Sessions *sessions, Peer *peer, const HelloRequest *hello) {
     session_enqueue(session, &sessions->claims);
 }
 
+Packet session_adoption(const Session *session, const Worker *worker) {
+    Packet packet = {.type = PACKET_ADOPT,
+                     .client = session->id,
+                     .adoption = {.isolated = worker->role != WORKER_SHARED}};
+    memcpy(packet.adoption.token, session->token, sizeof session->token);
+    return packet;
+}
+
 void session_attach(Session *session, Worker *worker) {
     list_remove(&session->queue_link);
-    list_prepend(&worker->sessions, &session->worker_link);
-    worker->session_count++;
-    session->worker = worker;
+    session_set_worker(session, worker);
     session_set_phase(session, SESSION_GREETING);
     session->placements++;
     holds_begin_recount(&session->slabs);
-    Packet packet = {.type = PACKET_ADOPT,
-                     .client = session->id,
-                     .adoption = {.hello_id = session->claimant->hello_id,
-                                  .isolated = worker->role == WORKER_ISOLATED ||
-                                              worker->role == WORKER_QUARANTINE,
-                                  .resumed = session->resumable,
-                                  .verdict = session->verdict}};
-    memcpy(packet.adoption.token, session->token, sizeof session->token);
+    Packet packet = session_adoption(session, worker);
+    packet.adoption.hello_id = session->claimant->hello_id;
+    packet.adoption.resumed = session->resumable;
+    packet.adoption.verdict = session->verdict;
     worker_send(worker, &packet, session->claimant->fd);
 }
 
@@ -129,9 +142,9 @@ static void session_linger(Sessions *sessions, Session *session) {
 
 void session_refused(Sessions *sessions, Session *session, const Error *error) {
     claimant_refuse(session, error);
-    if (session->phase == SESSION_LIVE || session->phase == SESSION_LEAVING)
+    if (session->phase != SESSION_WAITING && session->phase != SESSION_GREETING)
         return;
-    session_leave_worker(session);
+    session_set_worker(session, NULL);
     if (session->resumable)
         session_linger(sessions, session);
     else
@@ -173,9 +186,25 @@ static void session_hung_up(void *context, void *owner) {
         session_free(session);
 }
 
+static void session_await_resume(Sessions *sessions, Session *session) {
+    if (session->claimant) {
+        session_set_phase(session, SESSION_WAITING);
+        session_enqueue(session, &sessions->claims);
+    } else {
+        session_linger(sessions, session);
+    }
+}
+
+void session_orphan(Sessions *sessions, Session *session) {
+    session->placements = 0;
+    peer_orphan(session->peer, session_hung_up, sessions, session);
+    session_await_resume(sessions, session);
+}
+
 void session_detach(Sessions *sessions, Session *session) {
     const Worker *worker = session->worker;
-    if (session->phase == SESSION_GREETING &&
+    SessionPhase phase = session->phase;
+    if (phase == SESSION_GREETING &&
         (worker->failure.code || session->placements == PLACEMENTS_MAX)) {
         Error error = worker->failure;
         if (!error.code)
@@ -184,21 +213,21 @@ void session_detach(Sessions *sessions, Session *session) {
         session_refused(sessions, session, &error);
         return;
     }
-    session_leave_worker(session);
-    if (session->phase == SESSION_LIVE && session->resumable) {
-        verdict_make(worker->board, &worker->end, session->id, &session->verdict);
-        session->faults += session->verdict.suspected;
-        peer_orphan(session->peer, session_hung_up, sessions, session);
-    } else if (session->phase != SESSION_GREETING) {
+    if (phase == SESSION_LEAVING || (phase == SESSION_LIVE && !session->resumable)) {
         session_free(session);
         return;
     }
-    if (session->claimant) {
-        session_set_phase(session, SESSION_WAITING);
-        session_enqueue(session, &sessions->claims);
-    } else {
-        session_linger(sessions, session);
+    if (phase != SESSION_GREETING) {
+        const End *end = session->end.kind ? &session->end : &worker->end;
+        verdict_make(worker->board, end, session->id, &session->verdict);
+        session->faults += session->verdict.suspected;
     }
+    session_set_worker(session, NULL);
+    /* A move that is under way goes on without the old worker. */
+    if (phase == SESSION_LIVE)
+        session_orphan(sessions, session);
+    else if (phase == SESSION_GREETING)
+        session_await_resume(sessions, session);
 }
 
 void sessions_expire(Sessions *sessions) {

@@ -12,6 +12,10 @@ void holds_init(Holds *holds, bool of_session) {
     list_init(&holds->list);
 }
 
+static uint64_t *holds_bytes(Holds *holds, const SlabRecord *slab) {
+    return slab->host ? &holds->pinned_bytes : &holds->device_bytes;
+}
+
 static Hold *hold_new(Holds *holds, SlabRecord *slab) {
     Hold *hold = malloc(sizeof *hold);
     if (hold)
@@ -22,13 +26,13 @@ static Hold *hold_new(Holds *holds, SlabRecord *slab) {
     }
     slab->references++;
     slab->sessions += holds->of_session;
-    holds->bytes += slab->size;
+    *holds_bytes(holds, slab) += slab->size;
     list_append(&holds->list, &hold->link);
     return hold;
 }
 
 static void hold_free(Holds *holds, Hold *hold) {
-    holds->bytes -= hold->slab->size;
+    *holds_bytes(holds, hold->slab) -= hold->slab->size;
     hold->slab->sessions -= holds->of_session;
     slab_release(hold->slab);
     index_remove(&holds->index, &hold->id);

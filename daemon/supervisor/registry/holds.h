@@ -7,8 +7,8 @@ typedef struct {
     List list;
     Index index;
     bool of_session;
-    bool recounting; /* a resume is under way, and nothing may be let go yet */
-    uint64_t bytes;  /* the sizes of those slabs, added up */
+    bool recounting;                     /* a resume is under way, and nothing may be let go yet */
+    uint64_t device_bytes, pinned_bytes; /* the sizes of those slabs, added up */
 } Holds;
 
 void holds_init(Holds *holds, bool of_session);

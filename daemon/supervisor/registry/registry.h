@@ -12,7 +12,7 @@ struct Registry {
     User operator_user; /* owns what spare workers compile and hold; it is not in `users` */
     List sessions;
     Index session_index;
-    uint64_t last_slab, last_session; /* numbers are never reused */
+    uint64_t last_slab, last_session, last_job; /* numbers are never reused */
 };
 
 void registry_init(Registry *registry, Core *core);

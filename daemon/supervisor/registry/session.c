@@ -19,7 +19,9 @@ static const struct {
 } phases[] = {
     [SESSION_WAITING]  = {"waiting",  WITHOUT, EITHER,  WITH,    PHASE(GREETING) | PHASE(DETACHED)},
     [SESSION_GREETING] = {"greeting", WITH,    EITHER,  WITH,    PHASE(LIVE) | PHASE(WAITING) | PHASE(DETACHED)},
-    [SESSION_LIVE]     = {"live",     WITH,    WITH,    WITHOUT, PHASE(LEAVING) | PHASE(WAITING) | PHASE(DETACHED)},
+    [SESSION_LIVE]     = {"live",     WITH,    WITH,    EITHER,  PHASE(MOVING) | PHASE(PARKED) | PHASE(LEAVING) | PHASE(WAITING) | PHASE(DETACHED)},
+    [SESSION_MOVING]   = {"moving",   EITHER,  WITH,    EITHER,  PHASE(LIVE) | PHASE(PARKED)},
+    [SESSION_PARKED]   = {"parked",   WITHOUT, WITH,    EITHER,  PHASE(MOVING) | PHASE(WAITING) | PHASE(DETACHED)},
     [SESSION_LEAVING]  = {"leaving",  WITH,    WITHOUT, WITHOUT, 0},
     [SESSION_DETACHED] = {"detached", WITHOUT, EITHER,  WITHOUT, PHASE(WAITING)},
 };
@@ -57,6 +59,7 @@ static bool session_enter(Session *session) {
     }
     holds_init(&session->slabs, true);
     list_init(&session->queue_link);
+    list_init(&session->move.link);
     list_append(&registry->sessions, &session->link);
     return true;
 }
@@ -69,7 +72,8 @@ Session *session_create(User *user, Error *error) {
     }
     Session *session = malloc(sizeof *session);
     if (session) {
-        *session = (Session){.id = ++user->registry->last_session, .user = user, .state_fd = -1};
+        *session = (Session){
+            .id = ++user->registry->last_session, .user = user, .state_fd = -1, .move.ring_fd = -1};
         for (size_t i = 0; i < sizeof secret; i++)
             snprintf(session->token + 2 * i, 3, "%02x", secret[i]);
     }
@@ -84,6 +88,9 @@ void session_destroy(Session *session) {
     User *user = session->user;
     holds_clear(&session->slabs);
     fd_close(&session->state_fd);
+    fd_close(&session->move.ring_fd);
+    list_remove(&session->move.link);
+    user_refund(user, RESOURCE_WORKERS, session->reserves_worker);
     if (session->is_charged)
         user_refund(user, RESOURCE_CONNECTIONS, 1);
     tdelete(session->token, &user->tokens, token_compare);

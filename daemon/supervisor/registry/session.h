@@ -14,9 +14,32 @@ typedef enum {
     SESSION_WAITING,  /* its claimant waits for a worker */
     SESSION_GREETING, /* a worker has the claimant, and has not answered it yet */
     SESSION_LIVE,     /* a worker serves its peer */
+    SESSION_MOVING,   /* another worker is taking over its peer */
+    SESSION_PARKED,   /* its worker has handed its peer back, and it waits for another */
     SESSION_LEAVING,  /* the client has gone, and its worker is cleaning up */
     SESSION_DETACHED, /* it has no worker, and waits to be resumed */
 } SessionPhase;
+
+/* clients/moves.c's. */
+typedef struct {
+    struct Worker *target;
+    List link;          /* among the target's arrivals, or the parked sessions */
+    uint32_t call;      /* of the worker that it leaves, which waits for the outcome */
+    int ring_fd;        /* -1 if the connection has no ring */
+    uint64_t gather_at; /* it is not asked to rejoin its siblings before this time */
+    unsigned gather_count;
+} Move;
+
+/* What a session is running, as workers/jobs.c last saw it. */
+typedef struct {
+    uint64_t id;   /* 0 while it runs nothing */
+    uint64_t task; /* the worker's number for the client's latest request */
+    uint64_t since_ns, done, total;
+    uint32_t method; /* the Method plus 1 while a request is being served */
+    uint32_t buffers;
+    bool on_device, detached;
+    char kernels[BATCH_NAMES_SIZE];
+} Job;
 
 typedef struct {
     uint64_t id;
@@ -33,8 +56,18 @@ typedef struct {
     bool resumable; /* it has been greeted */
     int state_fd;
     Holds slabs;
-    Verdict verdict; /* what the end of its last worker meant for it */
-    unsigned faults; /* how often it has been a suspect */
+    Verdict verdict;      /* what the end of its last worker meant for it */
+    unsigned faults;      /* how often it has been a suspect */
+    unsigned strikes;     /* how often it has been the likeliest one */
+    bool on_probation;    /* it looks like a client that has just caused a fault */
+    bool reserves_worker; /* it is isolated, and is charged for a worker while it has none */
+
+    /* Its work in its present worker. */
+    End end;              /* why that work has condemned the worker; END_NONE if it has not */
+    Job job, seen;        /* the second collects one look at the board */
+    uint64_t oldest_task; /* in that look, the task of its oldest unfinished batch */
+    uint64_t advanced_at; /* when one of its streams was last seen to advance */
+    uint64_t device_ms;   /* the time for which it has had work on the device */
 
     /* clients/sessions.c's. */
     struct Peer *peer, *claimant;
@@ -43,6 +76,7 @@ typedef struct {
     List queue_link; /* while it waits for a worker, or for a resume with no socket left */
     uint64_t since;  /* when that wait began */
     unsigned placements;
+    Move move;
 } Session;
 
 /* A session in SESSION_WAITING, with a fresh number and token. */

@@ -40,14 +40,27 @@ typedef struct User {
         uint64_t count, memory_hits, disk_hits, misses, merged;
     } cache;
 
-    Totals totals; /* of workers that are gone */
-    uint64_t device_faults, timeouts, crashes;
+    Totals totals;                                      /* of workers that are gone */
+    uint64_t device_faults, timeouts, cancels, crashes; /* workers ended, by cause */
+    uint64_t device_ms; /* the time for which their workers have had work on a device */
+
+    /* The client that most likely caused their last fault; see clients/blame.h. */
+    struct {
+        char name[64];
+        pid_t pid;
+        uint64_t until; /* 0: there is none */
+    } offender;
 } User;
 
 void user_init(User *user, Registry *registry, const Core *core, uid_t uid);
 
 static inline bool user_is_operator(const User *user) {
     return user->uid == OPERATOR_UID;
+}
+
+/* A user sees and cancels what is their own, and root everybody's. */
+static inline bool user_may_see(const User *asker, const User *user) {
+    return !user_is_operator(user) && (asker == user || asker->uid == 0);
 }
 
 const char *resource_name(Resource resource);

@@ -2,10 +2,7 @@
 #include "daemon/common/confine.h"
 
 #include "daemon/supervisor/registry/names.h"
-
-static bool user_may_see(const User *asker, const User *user) {
-    return !user_is_operator(user) && (asker == user || asker->uid == 0);
-}
+#include "daemon/supervisor/workers/jobs.h"
 
 static void devices_pack(const Fleet *fleet, Pack *pack) {
     const Core *core = fleet->core;
@@ -38,8 +35,9 @@ static void workers_pack(const Fleet *fleet, const User *asker, Pack *pack) {
         pack_i64(pack, "pid", worker->process.pid);
         pack_u64(pack, "uid", worker->user->uid);
         pack_u64(pack, "device", worker->device);
-        pack_text(pack, "role", roles[worker->role]);
+        pack_text(pack, "role", roles[worker->probation ? WORKER_QUARANTINE : worker->role]);
         pack_u64(pack, "clients", worker->session_count);
+        pack_bool(pack, "ending", !worker_takes_clients(worker));
         pack_end(pack);
     }
     pack_end(pack);
@@ -61,6 +59,9 @@ static void clients_pack(const User *asker, Pack *pack) {
         else
             pack_nil(pack, "worker");
         pack_u64(pack, "faults", session->faults);
+        pack_f64(pack, "gpu_s", (double)session->device_ms / 1000);
+        pack_u64(pack, "device_memory", session->slabs.device_bytes);
+        pack_u64(pack, "pinned_memory", session->slabs.pinned_bytes);
         pack_end(pack);
     }
     pack_end(pack);
@@ -105,6 +106,7 @@ static void user_pack(Supervisor *supervisor, User *user, Pack *pack) {
     cache_open(&supervisor->cache, user);
     pack_map(pack, NULL);
     pack_u64(pack, "uid", user->uid);
+    pack_f64(pack, "gpu_s", (double)user->device_ms / 1000);
     pack_map(pack, "usage");
     for (Resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         pack_map(pack, resource_name(resource));
@@ -117,6 +119,7 @@ static void user_pack(Supervisor *supervisor, User *user, Pack *pack) {
     pack_map(pack, "faults");
     pack_u64(pack, "device_fault", user->device_faults);
     pack_u64(pack, "timeout", user->timeouts);
+    pack_u64(pack, "cancelled", user->cancels);
     pack_u64(pack, "crash", user->crashes);
     pack_end(pack);
     pack_map(pack, "cache");
@@ -143,6 +146,7 @@ void stats_pack(Supervisor *supervisor, const User *asker, Pack *pack) {
     devices_pack(&supervisor->fleet, pack);
     workers_pack(&supervisor->fleet, asker, pack);
     clients_pack(asker, pack);
+    jobs_pack(&supervisor->fleet, asker, pack);
     pack_array(pack, "latency_bounds_s");
     for (size_t i = 0; i + 1 < LATENCY_BUCKETS; i++)
         pack_f64(pack, NULL, (double)(NS_PER_US << 2 * i) / NS_PER_S);

@@ -15,7 +15,8 @@ typedef struct {
     List link;
     Worker *worker;
     uint32_t call;
-    uint64_t timeout, deadline;
+    uint64_t timeout;
+    uint64_t since; /* when it asked or, if that was later, when the compiler started */
     bool merged;
 } Waiter;
 
@@ -44,11 +45,15 @@ bool builds_open(Builds *builds, Core *core, Cache *cache, Error *error) {
                            error);
 }
 
+static void waiter_free(Waiter *waiter) {
+    list_remove(&waiter->link);
+    free(waiter);
+}
+
 static void waiter_finish(Waiter *waiter, Packet answer, int fd) {
     answer.flag = waiter->merged;
     worker_answer(waiter->worker, waiter->call, &answer, fd);
-    list_remove(&waiter->link);
-    free(waiter);
+    waiter_free(waiter);
 }
 
 static void build_closed(uv_handle_t *handle) {
@@ -128,6 +133,8 @@ static bool build_spawn(Build *build, Error *error) {
         return false;
     build->user->used[RESOURCE_COMPILES]++;
     build->started = true;
+    list_for_each(Waiter, waiter, &build->waiters, link)
+        waiter->since = core_now(builds->core);
     bool spawned = child_spawn(builds->core->loop, &build->process, arguments,
                                (int[]){build->job_fd, build->result_fd}, 2, build_exited, error);
     fd_close(&build->job_fd);
@@ -201,7 +208,7 @@ bool builds_request(Builds *builds, Worker *worker, const Packet *request, int *
     *waiter = (Waiter){.worker = worker,
                        .call = request->call,
                        .timeout = timeout,
-                       .deadline = core_now(builds->core) + timeout,
+                       .since = core_now(builds->core),
                        .merged = !list_is_empty(&build->waiters)};
     list_append(&build->waiters, &waiter->link);
     ++*(waiter->merged ? &worker->user->cache.merged : &worker->user->cache.misses);
@@ -210,33 +217,37 @@ bool builds_request(Builds *builds, Worker *worker, const Packet *request, int *
     return true;
 }
 
-/* Answers the waiters whose time is up, and drops those of a worker that is gone. */
-static void builds_prune(Builds *builds, const Worker *gone) {
+/* A build that nobody waits for is stopped, or never started. */
+static void build_review(Build *build) {
+    if (!list_is_empty(&build->waiters) || build->stopped)
+        return;
+    build->stopped = true;
+    if (build->started)
+        child_kill(&build->process);
+    else
+        build_finish(build, &(Packet){0}, -1);
+}
+
+void builds_abandon(Builds *builds, const Worker *worker, uint32_t call) {
     list_for_each(Build, build, &builds->list, link) {
-        list_for_each(Waiter, waiter, &build->waiters, link) {
-            if (waiter->worker != gone && core_now(builds->core) < waiter->deadline)
-                continue;
-            Packet answer = {.code = ERR_TIMEOUT};
-            snprintf(
-                answer.text, sizeof answer.text, "%" PRIu64 " ms passed while %s", waiter->timeout,
-                build->started ? "the compiler ran" : "waiting for this user's other compiles");
-            waiter_finish(waiter, answer, -1);
-        }
-        if (!list_is_empty(&build->waiters) || build->stopped)
-            continue;
-        build->stopped = true;
-        if (build->started)
-            child_kill(&build->process);
-        else
-            build_finish(build, &(Packet){0}, -1);
+        list_for_each(Waiter, waiter, &build->waiters, link)
+            if (waiter->worker == worker && (!call || waiter->call == call))
+                waiter_free(waiter);
+        build_review(build);
     }
 }
 
-void builds_forget(Builds *builds, const Worker *worker) {
-    builds_prune(builds, worker);
-}
-
 void builds_tick(Builds *builds) {
-    builds_prune(builds, NULL);
+    list_for_each(Build, build, &builds->list, link) {
+        list_for_each(Waiter, waiter, &build->waiters, link) {
+            if (!build->started || core_now(builds->core) < waiter->since + waiter->timeout)
+                continue;
+            Packet answer = {.code = ERR_TIMEOUT};
+            snprintf(answer.text, sizeof answer.text,
+                     "%" PRIu64 " ms passed while the compiler ran", waiter->timeout);
+            waiter_finish(waiter, answer, -1);
+        }
+        build_review(build);
+    }
     builds_start_next(builds);
 }

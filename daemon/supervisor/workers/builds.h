@@ -20,7 +20,8 @@ bool builds_open(Builds *builds, Core *core, Cache *cache, Error *error);
 /* Serves PACKET_BUILD. Unless this fails, the answer follows now or later. */
 bool builds_request(Builds *builds, Worker *worker, const Packet *request, int *job_fd,
                     Error *error);
-/* A build that nobody waits for any more is stopped. */
-void builds_forget(Builds *builds, const Worker *worker);
+/* The worker no longer waits for that call or, with 0, for any. Unwanted builds are stopped. */
+void builds_abandon(Builds *builds, const Worker *worker, uint32_t call);
+/* Acts on deadlines, which do not count the time that a build waits for its turn. */
 void builds_tick(Builds *builds);
 bool builds_are_running(const Builds *builds);

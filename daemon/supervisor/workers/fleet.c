@@ -11,6 +11,7 @@
 
 /* Creating a context stalls other processes' driver calls, so a new client gets a head start. */
 enum { REPLACE_DELAY_MS = 200, RETRY_MS = 1000, RETRY_DOUBLINGS_MAX = 5 };
+enum { WARM_PATIENCE_MS = 3000 };
 
 static void source_pack(Pack *sources, const char *path) {
     CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -32,6 +33,7 @@ static void source_pack(Pack *sources, const char *path) {
 bool fleet_open(Fleet *fleet, Registry *registry, WorkerEvents events, Error *error) {
     Core *core = registry->core;
     *fleet = (Fleet){core, .template = {core, &registry->operator_user, events}};
+    fleet->warm_patience = WARM_PATIENCE_MS;
     list_init(&fleet->workers);
     cpu_set_t cores;
     if (sched_getaffinity(0, sizeof cores, &cores) == 0)
@@ -102,10 +104,17 @@ void fleet_start(Fleet *fleet) {
     fleet_replenish(fleet);
 }
 
-void fleet_device_opened(Fleet *fleet, unsigned device, const DeviceInfo *info, uint64_t count) {
+void fleet_worker_opened(Fleet *fleet, Worker *worker, const DeviceInfo *info, uint64_t count) {
     Core *core = fleet->core;
-    if (info && !core->devices[device].usable)
-        core->devices[device].info = *info;
+    DeviceRecord *record = &core->devices[worker->device];
+    worker->opened = info != NULL;
+    /* Only a worker that has served nobody describes the device. */
+    if (worker->role != WORKER_SPARE)
+        return;
+    if (info && !record->usable) {
+        record->info = *info;
+        record->opened_at = core_now(core);
+    }
     if (!core->started && !core->config.device.count && !core->config.device.cpu) {
         core->device_count = (unsigned)min_u64(max_u64(count, core->device_count), DEVICES_MAX);
         fleet_replenish(fleet);
@@ -200,9 +209,11 @@ static void worker_report_end(const Worker *worker) {
         log_line(LEVEL_DEBUG, "worker %d has retired", worker->process.pid);
         return;
     }
-    ++*(end->kind == END_FAULT      ? &user->device_faults
-        : end->kind == END_DEADLINE ? &user->timeouts
-                                    : &user->crashes);
+    /* Deadlines and cancels are counted as they condemn the worker. */
+    if (end->kind == END_FAULT)
+        user->device_faults++;
+    else if (!worker->condemned_at)
+        user->crashes++;
     if (worker->role == WORKER_SPARE)
         log_line(LEVEL_WARNING, "spare worker %d ended: %s", worker->process.pid, end->reason);
     else
@@ -229,8 +240,12 @@ void fleet_worker_gone(Fleet *fleet, Worker *worker) {
 void fleet_tick(Fleet *fleet) {
     uint64_t now = core_now(fleet->core);
     list_for_each(Worker, worker, &fleet->workers, link) {
+        DeviceRecord *device = &fleet->core->devices[worker->device];
+        if (worker->opened && !worker->leaving && !device->probed &&
+            now >= device->opened_at + fleet->warm_patience)
+            device->probed = device->usable = true;
         worker_configure(worker);
-        if (worker->role == WORKER_SHARED && !worker->session_count &&
+        if (worker->role == WORKER_SHARED && worker_is_empty(worker) &&
             now >= worker->idle_since + fleet->core->config.idle_timeout)
             worker_retire(worker);
         if (worker->kill_at && now >= worker->kill_at) {

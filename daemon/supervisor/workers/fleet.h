@@ -11,6 +11,8 @@ typedef struct {
     List workers;
     WorkerTemplate template;
     uint32_t poller_total; /* how many threads of all workers may poll at once */
+    /* How long the start waits for the warm list. After that, clients are served beside it. */
+    uint64_t warm_patience;
 } Fleet;
 
 /* Reads what every worker is told at its start, such as the sources to warm. */
@@ -27,7 +29,7 @@ void fleet_tick(Fleet *fleet);
 void fleet_drain(Fleet *fleet);
 
 /* `info` is NULL if the device could not be opened. `count` is how many the driver sees. */
-void fleet_device_opened(Fleet *fleet, unsigned device, const DeviceInfo *info, uint64_t count);
+void fleet_worker_opened(Fleet *fleet, Worker *worker, const DeviceInfo *info, uint64_t count);
 void fleet_worker_ready(Fleet *fleet, Worker *worker);
 /* Its last client has gone. */
 void fleet_worker_idle(Worker *worker);

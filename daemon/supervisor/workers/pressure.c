@@ -52,7 +52,7 @@ static void waiter_ask(const Waiter *waiter, Worker *other) {
     if (other->user != asker->user &&
         core_now(other->core) <= other->trim.began_at + OTHERS_INTERVAL_MS)
         return;
-    if (waiter->device_full && other->device == asker->device && !other->session_count)
+    if (waiter->device_full && other->device == asker->device && worker_is_empty(other))
         worker_retire(other);
     if (!other->trim.round)
         trim_begin(other, waiter->round);

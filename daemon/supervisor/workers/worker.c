@@ -74,6 +74,11 @@ static void worker_close(Worker *worker) {
     uv_close((uv_handle_t *)&worker->poll, worker_handle_closed);
 }
 
+Session *session_in_worker(const Worker *worker, uint64_t id) {
+    Session *session = session_find(worker->user->registry, id);
+    return session && session->worker == worker ? session : NULL;
+}
+
 void worker_dismiss(Worker *worker, uint64_t grace) {
     uint64_t due = core_now(worker->core) + grace;
     if (!worker->leaving || due < worker->kill_at)
@@ -87,7 +92,8 @@ void worker_retire(Worker *worker) {
         return;
     worker->retired = true;
     worker_send(worker, &(Packet){.type = PACKET_DRAIN}, -1);
-    worker_dismiss(worker, worker->ready ? worker->core->config.drain_timeout : 0);
+    worker_dismiss(worker,
+                   worker->ready || worker->session_count ? worker->core->config.drain_timeout : 0);
 }
 
 /* A worker whose channel has closed is exiting; one that is not soon gone is killed. */
@@ -213,6 +219,7 @@ Worker *worker_spawn(WorkerTemplate *template, unsigned device, bool dumps, Erro
     worker->channel = -1;
     worker->open_handles = 2;
     list_init(&worker->sessions);
+    list_init(&worker->arrivals);
     list_init(&worker->outbox);
     holds_init(&worker->slabs, false);
     int fds[CHILD_FDS_MAX] = {-1, -1, -1};

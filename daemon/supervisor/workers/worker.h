@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/supervisor/cache/jit_cache.h"
-#include "daemon/supervisor/registry/holds.h"
+#include "daemon/supervisor/registry/session.h"
 
 /* The time that an ending worker has to answer its clients. */
 enum { ENDING_GRACE_MS = 250 };
@@ -43,10 +43,18 @@ struct Worker {
     Core *core;
     unsigned device;
     WorkerRole role;
-    User *user; /* the operator, for a spare */
-    bool ready;
-    bool leaving; /* it ends or retires, and takes no more clients */
-    bool retired; /* it was asked to go */
+    User *user;     /* the operator, for a spare */
+    bool opened;    /* it has a context, and can serve */
+    bool ready;     /* it has also warmed the operator's list */
+    bool leaving;   /* it ends or retires, and takes no more clients */
+    bool retired;   /* it was asked to go */
+    bool probation; /* it is shared by the clients that are on probation, and by no others */
+    /*
+     * When a late or cancelled kernel condemned it; 0 if none has. A condemned worker takes no more
+     * clients, and ends once the sound ones have moved out.
+     */
+    uint64_t condemned_at;
+    uint64_t needed_at; /* when a sound client of a condemned worker was last seen to need it */
     End end;
     Error failure;    /* why it could not start */
     uint64_t kill_at; /* 0: never */
@@ -54,12 +62,15 @@ struct Worker {
 
     List sessions;
     unsigned session_count;
+    List arrivals; /* of sessions that are moving in, by move.link */
     Holds slabs;
     uint64_t charged[RESOURCE_COUNT];
     Trim trim;
 
     Board *board;
-    uint64_t active_at; /* when a stream was last seen to be busy or to have advanced */
+    uint64_t active_at;  /* when a stream was last seen to be busy or to have advanced */
+    uint64_t stalled_at; /* when a stream was last seen to stand still; 0 if never */
+    uint64_t watched_at;
     LaneWatch watches[BOARD_LANES];
 
     /* worker.c's. */
@@ -73,6 +84,19 @@ struct Worker {
     bool hung_up;
 };
 
+static inline bool worker_takes_clients(const Worker *worker) {
+    return !worker->leaving && !worker->condemned_at;
+}
+
+static inline bool worker_is_empty(const Worker *worker) {
+    return !worker->session_count && list_is_empty(&worker->arrivals);
+}
+
+/* Whether a kernel was standing in it at the last look, so that a module load would wait. */
+static inline bool worker_is_stalled(const Worker *worker) {
+    return worker->stalled_at && worker->stalled_at == worker->watched_at;
+}
+
 /* What all workers are started with. */
 typedef struct {
     Core *core;
@@ -84,6 +108,8 @@ typedef struct {
 
 /* Starts a spare. Only one that `dumps` learns of coredump_dir and writes GPU core dumps. */
 Worker *worker_spawn(WorkerTemplate *template, unsigned device, bool dumps, Error *error);
+/* NULL unless the worker serves that session. */
+Session *session_in_worker(const Worker *worker, uint64_t id);
 /* Never blocks. `fd` (-1 for none) stays the caller's. */
 void worker_send(Worker *worker, const Packet *packet, int fd);
 void worker_answer(Worker *worker, uint32_t call, Packet *answer, int fd);
