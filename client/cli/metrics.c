@@ -172,6 +172,48 @@ static void names_print(msgpack_object_array users) {
     }
 }
 
+static void user_times_print(msgpack_object_array users) {
+    family_print((Family){"gpu_seconds_total", "counter", "Time with a user's work on a device."});
+    for (uint32_t i = 0; i < users.size; i++) {
+        sample_begin("gpu_seconds_total", "uid", &users.ptr[i], "uid");
+        sample_end(map_get(&users.ptr[i], "gpu_s"));
+    }
+}
+
+static void clients_print(msgpack_object_array clients) {
+    static const struct {
+        Family family;
+        const char *key;
+    } samples[] = {
+        {{"client_gpu_seconds_total", "counter", "Time with a client's work on its device."},
+         "gpu_s"},
+        {{"client_device_memory_bytes", "gauge", "Device memory that a client holds."},
+         "device_memory"},
+        {{"client_pinned_memory_bytes", "gauge", "Pinned memory that a client holds."},
+         "pinned_memory"},
+    };
+    for (size_t sample = 0; sample < COUNT_OF(samples); sample++) {
+        family_print(samples[sample].family);
+        for (uint32_t i = 0; i < clients.size; i++) {
+            sample_begin(samples[sample].family.name, "uid", &clients.ptr[i], "uid");
+            printf(",client=\"%" PRIu64 "\"", map_u64(&clients.ptr[i], "id"));
+            label_print("name", map_str(&clients.ptr[i], "name"));
+            sample_end(map_get(&clients.ptr[i], samples[sample].key));
+        }
+    }
+}
+
+static void jobs_count_print(msgpack_object_array users, msgpack_object_array jobs) {
+    family_print((Family){"jobs", "gauge", "Jobs that are running."});
+    for (uint32_t user = 0; user < users.size; user++) {
+        unsigned count = 0;
+        for (uint32_t i = 0; i < jobs.size; i++)
+            count += map_u64(&jobs.ptr[i], "uid") == map_u64(&users.ptr[user], "uid");
+        sample_begin("jobs", "uid", &users.ptr[user], "uid");
+        printf("} %u\n", count);
+    }
+}
+
 int metrics_main(int argc, char **argv) {
     static const Usage usage = {
         "metrics", "Prints request counts, latency histograms, faults and use of resources in\n"
@@ -194,5 +236,8 @@ int metrics_main(int argc, char **argv) {
     }
     histograms_print(users, map_array(stats, "latency_bounds_s"));
     names_print(users);
+    user_times_print(users);
+    jobs_count_print(users, map_array(stats, "jobs"));
+    clients_print(map_array(stats, "clients"));
     return EXIT_OK;
 }

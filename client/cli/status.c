@@ -22,8 +22,10 @@ static void daemon_print(kiln *k, Value stats) {
 static void memory_print(msgpack_object_array users) {
     static const Column columns[] = {
         {"uid"}, {"memory"}, {"used", CELL_BYTES}, {"limit", CELL_BYTES}, {NULL}};
-    static const char *const kinds[][2] = {
-        {"device", "device_memory"}, {"pinned", "pinned_memory"}, {"managed", "managed_memory"}};
+    static const char *const kinds[][2] = {{"device", "device_memory"},
+                                           {"pinned", "pinned_memory"},
+                                           {"managed", "managed_memory"},
+                                           {"host", "host_memory"}};
     Pack rows = {0};
     pack_array(&rows, NULL);
     for (uint32_t i = 0; i < users.size; i++) {
