@@ -1,5 +1,6 @@
 #include "daemon/correlate/peaks.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 enum { KEY_BYTES = 12, DIGITS = 256 };
@@ -22,12 +23,12 @@ bool peaks_reserve(Peaks *peaks, size_t count, Record **room, Error *error) {
     return true;
 }
 
-/* The very bits that the kernels compare. */
-static uint32_t record_power(const Record *record) {
-    float power = fmaf(record->re, record->re, record->im * record->im);
-    uint32_t bits = 0;
-    memcpy(&bits, &power, sizeof bits);
-    return bits;
+/* Orders records as their heights do. */
+static uint64_t record_rank(const Peaks *peaks, size_t i) {
+    double height = record_height(&peaks->records[i], peaks->by_real) + 0.0;
+    uint64_t bits = 0;
+    memcpy(&bits, &height, sizeof bits);
+    return bits >> 63 ? ~bits : bits | 1ULL << 63;
 }
 
 /* One byte of the sort key, from the least significant. */
@@ -56,7 +57,7 @@ static void records_distribute(const Record *from, Record *to, size_t count, uns
 }
 
 /* A radix sort: qsort would take longer than the device took to find the records. */
-static bool records_sort(Record *records, size_t count, Error *error) {
+bool records_sort(Record *records, size_t count, Error *error) {
     size_t sorted = 1;
     while (sorted < count && record_precedes(&records[sorted - 1], &records[sorted]))
         sorted++;
@@ -84,14 +85,14 @@ static bool records_sort(Record *records, size_t count, Error *error) {
     return true;
 }
 
-/* The power of the quietest record to keep, and how many of exactly that power are kept. */
-static uint32_t peaks_cutoff(const Peaks *peaks, uint64_t *ties) {
-    uint32_t cutoff = 0;
+/* The rank of the quietest record to keep, and how many of exactly that rank are kept. */
+static uint64_t peaks_cutoff(const Peaks *peaks, uint64_t *ties) {
+    uint64_t cutoff = 0;
     *ties = peaks->limit;
-    for (int shift = 24; shift >= 0; shift -= 8) {
+    for (int shift = 56; shift >= 0; shift -= 8) {
         uint64_t counts[DIGITS] = {0};
         for (size_t i = 0; i < peaks->count; i++) {
-            uint32_t high = record_power(&peaks->records[i]) >> shift;
+            uint64_t high = record_rank(peaks, i) >> shift;
             counts[high % DIGITS] += high / DIGITS == cutoff;
         }
         unsigned digit = DIGITS - 1;
@@ -106,17 +107,21 @@ static void peaks_cut(Peaks *peaks) {
     if (peaks->count <= peaks->limit)
         return;
     uint64_t ties = 0;
-    uint32_t cutoff = peaks->limit ? peaks_cutoff(peaks, &ties) : POWER_INFINITE;
+    uint64_t cutoff = peaks->limit ? peaks_cutoff(peaks, &ties) : UINT64_MAX;
+    double quietest = INFINITY;
     size_t kept = 0;
     for (size_t i = 0; i < peaks->count; i++) {
-        uint32_t power = record_power(&peaks->records[i]);
-        bool tied = power == cutoff && ties;
+        uint64_t rank = record_rank(peaks, i);
+        bool tied = rank == cutoff && ties;
         ties -= tied;
-        if (power > cutoff || tied)
+        if (tied)
+            quietest = record_height(&peaks->records[i], peaks->by_real);
+        if (rank > cutoff || tied)
             peaks->records[kept++] = peaks->records[i];
     }
     peaks->count = kept;
-    peaks->level = cutoff + 1;
+    peaks->cut = true;
+    peaks->height = nextafter(quietest, INFINITY);
 }
 
 bool peaks_commit(Peaks *peaks, size_t count, Error *error) {
@@ -128,6 +133,11 @@ bool peaks_commit(Peaks *peaks, size_t count, Error *error) {
     if (!records_sort(added, kept, error))
         return false;
     peaks->count += kept;
+    if (peaks->whole && peaks->placed + peaks->count > peaks->limit)
+        return fail(error, ERR_LIMIT,
+                    "more than %" PRIu64
+                    " records; raise the threshold, or give max_peaks to keep the loudest",
+                    peaks->limit);
     peaks_cut(peaks);
     return true;
 }
