@@ -43,8 +43,8 @@ bool artifact_of_build(Task *task, const Pack *build, uint32_t timeout_ms, Artif
                        Error *error) {
     if (build->failed)
         return fail_memory(error);
-    if (build->size > BUILD_JOB_SIZE_MAX)
-        return fail(error, ERR_LIMIT, "the input is larger than %d bytes", BUILD_JOB_SIZE_MAX);
+    if (build->size > BUILD_REQUEST_SIZE_MAX)
+        return fail(error, ERR_LIMIT, "the input is larger than %d bytes", BUILD_REQUEST_SIZE_MAX);
     CLEANUP(fd_close) int build_fd = memfile_from(pack_bytes(build), error);
     CLEANUP(fd_close) int result_fd = -1;
     CLEANUP(memfile_unmap) Str bytes = {0};
@@ -81,6 +81,9 @@ bool artifact_of_source(Task *task, Str source, const char *const *options, bool
     if (options && *options)
         for (pack_array(&build, "options"); *options; options++)
             pack_text(&build, NULL, *options);
+    while (build.depth > 1)
+        pack_end(&build);
+    pack_bool(&build, "untyped", true);
     pack_finish(&build);
     return artifact_of_build(task, &build, 0, artifact, error);
 }

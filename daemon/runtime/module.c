@@ -32,7 +32,7 @@ static bool symbol_copy(const ArtifactSymbol *entry, char **symbol, char **name,
     return (*symbol && *name) || fail_memory(error);
 }
 
-static bool kernel_read_parameters(Kernel *kernel, Str kinds, Error *error) {
+static bool kernel_read_parameters(Kernel *kernel, msgpack_object_array types, Error *error) {
     size_t offset = 0;
     size_t size = 0;
     uint32_t count = 0;
@@ -44,9 +44,10 @@ static bool kernel_read_parameters(Kernel *kernel, Str kinds, Error *error) {
         cu.cuFuncGetParamInfo(kernel->function, i, &offset, &size);
         if (offset + size > PARAMETER_BYTES_MAX)
             return fail(error, ERR_LIMIT, "its parameters pass %d bytes", PARAMETER_BYTES_MAX);
-        kernel->parameters[i] = (Parameter){(uint16_t)offset, (uint16_t)size, '?'};
-        if (kinds.size == count)
-            kernel->parameters[i].kind = kinds.data[i];
+        Param *param = &kernel->parameters[i];
+        *param = param_decode(types.size == count ? &types.ptr[i] : NULL);
+        param->offset = (uint32_t)offset;
+        param->size = (uint32_t)size;
         kernel->parameter_bytes = (uint32_t)max_u64(kernel->parameter_bytes, offset + size);
     }
     kernel->parameter_count = count;
@@ -74,7 +75,7 @@ static bool kernel_load(Module *module, const ArtifactSymbol *entry, Error *erro
     for (size_t i = 0; i < COUNT_OF(wanted) && !result; i++)
         result = cu.cuFuncGetAttribute(wanted[i].value, wanted[i].attribute, kernel->function);
     return (device_check(result, "load it", error) &&
-            kernel_read_parameters(kernel, entry->kinds, error)) ||
+            kernel_read_parameters(kernel, entry->params, error)) ||
            fail_within(error, "kernel '%s'", kernel->name);
 }
 

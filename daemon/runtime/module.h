@@ -10,19 +10,15 @@
 #include "daemon/runtime/stack.h"
 #include "daemon/runtime/transition.h"
 #include "daemon/runtime/warm.h"
+#include "proto/param.h"
 
 enum { PARAMETER_BYTES_MAX = 32764 };
-
-typedef struct {
-    uint16_t offset, size;
-    char kind; /* as in build.h, or '?' */
-} Parameter;
 
 typedef struct {
     char *symbol, *name;
     const Device *device;
     CUfunction function;
-    Parameter *parameters;
+    Param *parameters;
     uint32_t parameter_count, parameter_bytes;
     int registers, static_shared, local, max_threads;
     bool prints;

@@ -18,8 +18,6 @@ REQUESTS(HANDLER_PROTOTYPE)
 typedef struct {
     const void *data;
     size_t size;
-    char kind;        /* as in build.h; '?' for bin */
-    const char *type; /* for messages: "i32", "a buffer", "bin" */
     uint64_t scalar;
 } Argument;
 

@@ -25,10 +25,6 @@ bool handle_fetch(Client *client, const FetchRequest *request, Pack *result, Err
                              format == 2 ? "; compile it with -dlto" : "");
 }
 
-static const char *parameter_kind_name(char kind) {
-    return kind == 'i' ? "integer" : kind == 'f' ? "float" : kind == 'b' ? "bytes" : "unknown";
-}
-
 static bool kernel_pack(const Module *module, Kernel *kernel, uint32_t shared, Pack *pack,
                         Error *error) {
     int min_grid = kernel->device->multiprocessors;
@@ -43,13 +39,8 @@ static bool kernel_pack(const Module *module, Kernel *kernel, uint32_t shared, P
     pack_text(pack, "name", kernel->name);
     pack_text(pack, "symbol", kernel->symbol);
     pack_array(pack, "params");
-    for (uint32_t i = 0; i < kernel->parameter_count; i++) {
-        pack_map(pack, NULL);
-        pack_u64(pack, "size", kernel->parameters[i].size);
-        pack_u64(pack, "offset", kernel->parameters[i].offset);
-        pack_text(pack, "kind", parameter_kind_name(kernel->parameters[i].kind));
-        pack_end(pack);
-    }
+    for (uint32_t i = 0; i < kernel->parameter_count; i++)
+        param_pack(pack, &kernel->parameters[i]);
     pack_end(pack);
     pack_i64(pack, "registers", kernel->registers);
     pack_i64(pack, "shared", kernel->static_shared);

@@ -47,6 +47,9 @@ __global__ void largest(unsigned char *out, Largest all) {
 template <typename T> __global__ void twice(T *out, T value) {
     *out = value + value;
 }
+template <typename T> __global__ void take(T *out, T value) {
+    *out = value;
+}
 __global__ void overloaded(int *out) {
     *out = 1;
 }
