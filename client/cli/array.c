@@ -1,5 +1,6 @@
-/* Element types, and conversion to the single precision that the device computes in. */
+/* Element types, and conversion between them. */
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
 
 #include "client/cli/npy.h"
@@ -34,6 +35,19 @@ const DataType *type_parse(Str name, const char *what) {
                 "f64, c64 and c128",
                 what, STR_ARG(name));
     return type;
+}
+
+Scalar type_scalar(const DataType *type) {
+    return type->kind == 'c' ? (Scalar){'f', (uint8_t)(type->size / 2)}
+                             : (Scalar){type->kind, (uint8_t)type->size};
+}
+
+Param type_as_param(const DataType *type) {
+    ParamKind kind = type->kind == 'f' ? PARAM_FLOAT : PARAM_INTEGER;
+    Param param = {type->size, .kind = type->kind == 'c' ? PARAM_BYTES : kind,
+                   .scalar = type_scalar(type), .lanes = type->kind == 'c' ? 2 : 1};
+    snprintf(param.type, sizeof param.type, "%s", type->name);
+    return param;
 }
 
 void array_free(Array *array) {
@@ -119,6 +133,55 @@ Levels array_levels(const Array *array) {
         levels.loudest = fmax(levels.loudest, peak);
     }
     return levels;
+}
+
+/* Element `index`, as the kind of number that `wanted` holds if it is one. */
+static Number array_number(const Array *array, uint64_t index, const DataType *wanted) {
+    const DataType *type = array->type;
+    double real = array_value(array, index, 0);
+    if (wanted->kind == 'c' || wanted->kind == 'f')
+        return (Number){wanted->kind == 'c' ? NUMBER_COMPLEX : NUMBER_REAL, .real = real,
+                        .imaginary = array_value(array, index, 1)};
+    if (real != floor(real) || real < -0x1p63 || (real >= 0x1p64 && type->kind == 'f'))
+        return (Number){NUMBER_REAL, .real = real};
+    Number number = {NUMBER_INTEGER, .negative = real < 0};
+    if (type->kind != 'f' && type->size == sizeof number.bits)
+        memcpy(&number.bits, array->data + index * type->size, sizeof number.bits);
+    else
+        number.bits = real < 0 ? (uint64_t)(int64_t)real : (uint64_t)real;
+    return number;
+}
+
+/* Small values beside large ones may round to zero, but a whole row must not lose its digits. */
+static void levels_check(const Array *array, const DataType *type, const char *path) {
+    Scalar part = type_scalar(type);
+    if (part.kind != 'f' || part.size >= type_scalar(array->type).size)
+        return;
+    double quietest = array_levels(array).quietest;
+    if (quietest > 0 && quietest < (part.size == sizeof(float) ? FLT_MIN : 0x1p-14))
+        cli_die(EXIT_USAGE, "%s has a row of values up to %.1e, too small for %s; rescale the data",
+                path, quietest, type->numpy);
+}
+
+void array_convert(Array *array, const DataType *type, const char *path) {
+    if (array->type == type)
+        return;
+    if (array->type->kind == 'c' && type->kind != 'c')
+        cli_die(EXIT_USAGE, "%s is complex and cannot become %s", path, type->numpy);
+    levels_check(array, type, path);
+    Param param = type_as_param(type);
+    uint64_t count = array_count(array);
+    char *values = cli_alloc(count, type->size);
+    Error error = {0};
+    for (uint64_t i = 0; i < count; i++) {
+        Number number = array_number(array, i, type);
+        if (!param_convert(&param, &number, values + i * type->size, &error))
+            cli_die(EXIT_USAGE, "%s cannot become %s: element %" PRIu64 ": %s", path, type->numpy,
+                    i, error.message);
+    }
+    free(array->data);
+    array->data = values;
+    array->type = type;
 }
 
 void array_narrow(Array *array, const char *type_name, const char *path) {

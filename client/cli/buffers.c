@@ -73,7 +73,7 @@ static void outcome_print(kiln *k, const Order *order, uint64_t size) {
 static void buffers_put(const Order *order) {
     CLEANUP(array_free) Array array = npy_read(order->path);
     if (order->type)
-        array_narrow(&array, order->type, order->path);
+        array_convert(&array, type_parse(str_from(order->type), "--type"), order->path);
     uint64_t size = array_bytes(&array);
     if (!size)
         cli_die(EXIT_USAGE, "%s is empty", order->path);
@@ -123,7 +123,7 @@ int buffers_main(int argc, char **argv) {
     Order order = {0};
     const Option options[] = {
         {"type", 0, OPTION_TEXT, (void *)&order.type, "TYPE",
-         "put: convert to f32 or c64; get: the elements' type, by default u8"},
+         "put: convert to this type; get: the elements' type, by default u8"},
         {"shape", 0, OPTION_TEXT, (void *)&order.shape, "SHAPE", "get: such as 16x1024"},
         {"host", 0, OPTION_FLAG, &order.host, NULL, "put: use pinned host memory"},
         {NULL},

@@ -5,10 +5,11 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
+#include "client/cli/output.h"
+
 enum { MESSAGE_SIZE = 2048, READ_SIZE_MIN = 64 << 10 };
 
 Common common = {.connect = {sizeof common.connect}};
-const char *cli_unfinished_file;
 
 static void message_print(const char *kind, const char *message) {
     print_progress("", 0, 0);
@@ -31,8 +32,7 @@ static _Noreturn void die_with(ExitStatus status, const char *code, const char *
         common.json = false; /* a failure in here must not come back here */
         report_print_json(&report);
     }
-    if (cli_unfinished_file)
-        unlink(cli_unfinished_file);
+    outputs_abandon();
     fflush(NULL);
     _exit((int)status);
 }

@@ -29,8 +29,6 @@ typedef struct {
 } Common;
 
 extern Common common;
-/* A half-written file, which dying removes; or NULL. */
-extern const char *cli_unfinished_file;
 
 _Noreturn void cli_die(ExitStatus status, const char *format, ...) PRINTF_LIKE(2, 3);
 void cli_warn(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -21,7 +21,7 @@ static void module_save(kiln *k, kiln_module module, kiln_format format, const c
     output_close(&output);
 }
 
-/* Such as "i64, f32, 12 bytes". */
+/* C++ types where they are known, and otherwise such as "i64, f32, 12 bytes". */
 static void pack_parameters(Pack *rows, msgpack_object_array params) {
     CLEANUP(pointer_free) char *text = cli_format("%s", "");
     for (uint32_t i = 0; i < params.size; i++) {
@@ -29,7 +29,10 @@ static void pack_parameters(Pack *rows, msgpack_object_array params) {
         uint64_t size = map_u64(&params.ptr[i], "size");
         CLEANUP(pointer_free) char *earlier = text;
         const char *comma = i ? ", " : "";
-        if (str_is(kind, "integer") || str_is(kind, "float"))
+        Str type = map_str(&params.ptr[i], "type");
+        if (type.size)
+            text = cli_format("%s%s%.*s", earlier, comma, STR_ARG(type));
+        else if (str_is(kind, "integer") || str_is(kind, "float"))
             text = cli_format("%s%s%c%" PRIu64, earlier, comma, kind.data[0], 8 * size);
         else
             text = cli_format("%s%s%" PRIu64 " bytes", earlier, comma, size);

@@ -1,11 +1,7 @@
 #include "client/cli/npy.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <signal.h>
-#include <sys/stat.h>
 
 enum { MAGIC_SIZE = 6, HEADER_ALIGNMENT = 64, PREAMBLE_SIZE = 10 };
 
@@ -203,68 +199,6 @@ Array npy_read(const char *path) {
     return array;
 }
 
-static _Noreturn void die_writing(ExitStatus status, const char *path) {
-    cli_die(status, "cannot write %s: %s", path, strerror(errno));
-}
-
-/* A device, a pipe or a symbolic link must be written through, not replaced. */
-static bool is_replaceable(const char *path) {
-    struct stat status;
-    return lstat(path, &status) < 0 || S_ISREG(status.st_mode);
-}
-
-void output_check(const char *path) {
-    CLEANUP(pointer_free) char *copy = cli_format("%s", path);
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        cli_die(EXIT_USAGE, "cannot write %s: it is a directory", path);
-    if ((access(path, W_OK) < 0 && errno != ENOENT) ||
-        (is_replaceable(path) && access(dirname(copy), W_OK | X_OK) < 0))
-        die_writing(EXIT_USAGE, path);
-}
-
-static void unfinished_remove(int number) {
-    if (cli_unfinished_file)
-        unlink(cli_unfinished_file);
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-static void signals_watch(void) {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        if (signal(numbers[i], unfinished_remove) == SIG_IGN)
-            signal(numbers[i], SIG_IGN);
-}
-
-OutputFile output_open(const char *path) {
-    OutputFile output = {.path = path};
-    signals_watch();
-    if (is_replaceable(path))
-        output.temporary = cli_format("%s.%d.part", path, (int)getpid());
-    output.file = output.temporary ? fopen(output.temporary, "wxe") : fopen(path, "we");
-    if (!output.file)
-        die_writing(EXIT_USAGE, path);
-    cli_unfinished_file = output.temporary;
-    struct stat old;
-    if (output.temporary && stat(path, &old) == 0)
-        fchmod(fileno(output.file), old.st_mode & ACCESSPERMS);
-    return output;
-}
-
-void output_write(OutputFile *output, const void *data, size_t size) {
-    if (size && fwrite(data, 1, size, output->file) != size)
-        die_writing(EXIT_FAILED, output->path);
-}
-
-void output_close(OutputFile *output) {
-    if (fclose(output->file) != 0 ||
-        (output->temporary && rename(output->temporary, output->path) < 0))
-        die_writing(EXIT_FAILED, output->path);
-    cli_unfinished_file = NULL;
-    free(output->temporary);
-}
-
 OutputFile npy_create(const char *path, const Array *layout, const char *descr) {
     char shape[RANK_MAX * 24] = "";
     for (unsigned axis = 0; axis < layout->rank; axis++)
@@ -277,9 +211,11 @@ OutputFile npy_create(const char *path, const Array *layout, const char *descr) 
     char *dict = cli_format("{'descr': %s, 'fortran_order': False, 'shape': (%s), }", type, shape);
     int size = (int)round_up(PREAMBLE_SIZE + strlen(dict) + 1, HEADER_ALIGNMENT) - PREAMBLE_SIZE;
     OutputFile output = output_open(path);
-    if (fprintf(output.file, "%s%c%c%c%c%-*s\n", magic, 1, 0, size & 255, size >> 8, size - 1,
-                dict) < 0)
-        die_writing(EXIT_FAILED, path);
+    const char version_and_size[] = {1, 0, (char)(size & 255), (char)(size >> 8)};
+    CLEANUP(pointer_free) char *padded = cli_format("%-*s\n", size - 1, dict);
+    output_write(&output, magic, MAGIC_SIZE);
+    output_write(&output, version_and_size, sizeof version_and_size);
+    output_write(&output, padded, (size_t)size);
     return output;
 }
 

@@ -1,7 +1,8 @@
 /* NumPy's .npy files, versions 1 to 3. A file that is not one ends the command, saying why. */
 #pragma once
 
-#include "client/cli/cli.h"
+#include "client/cli/output.h"
+#include "proto/param.h"
 
 enum { RANK_MAX = 64 };
 
@@ -32,6 +33,10 @@ const DataType *type_of(char kind, uint64_t size);
 const DataType *type_find(Str name);
 /* The same, but dies, naming `what`. */
 const DataType *type_parse(Str name, const char *what);
+/* The type of one part of a complex number, and of any other number itself. */
+Scalar type_scalar(const DataType *type);
+/* A kernel's parameter of this type. */
+Param type_as_param(const DataType *type);
 
 void array_free(Array *array);
 uint64_t array_count(const Array *array);
@@ -40,6 +45,8 @@ uint64_t array_bytes(const Array *array);
 void array_parse_shape(Array *array, const char *text);
 /* The real part of element `index`, or with `part` 1 the imaginary. */
 double array_value(const Array *array, uint64_t index, unsigned part);
+/* Floats are rounded. It dies, naming `path`, if any other change of a value would be needed. */
+void array_convert(Array *array, const DataType *type, const char *path);
 Levels array_levels(const Array *array);
 /* Converts to f32 or c64, with a warning that names `path` if the data does not survive it. */
 void array_narrow(Array *array, const char *type, const char *path);
@@ -47,19 +54,6 @@ void array_narrow(Array *array, const char *type, const char *path);
 /* ---- npy.c ---- */
 
 Array npy_read(const char *path);
-
-/* A file that takes its name only once it is whole. One may be open at a time. */
-typedef struct {
-    FILE *file;
-    const char *path;
-    char *temporary;
-} OutputFile;
-
-/* Dies now, before any work is done, if `path` could not be written later. */
-void output_check(const char *path);
-OutputFile output_open(const char *path);
-void output_write(OutputFile *output, const void *data, size_t size);
-void output_close(OutputFile *output);
 
 /* Begins a .npy file, to which the caller writes the data. `descr` is a Python literal or NULL. */
 OutputFile npy_create(const char *path, const Array *layout, const char *descr);

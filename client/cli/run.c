@@ -1,24 +1,10 @@
 /* kiln run */
-#include <ctype.h>
-#include <errno.h>
+#include <inttypes.h>
 
+#include "client/cli/argument.h"
 #include "client/cli/build.h"
-#include "client/cli/npy.h"
 
-enum { DEFAULT_BLOCK = 256 };
-
-/* One word of the command line, on its way to the kernel and back. */
-typedef struct {
-    const char *word;
-    char *text;         /* a copy of the word, cut into the parts below */
-    const char *scalar; /* a number's digits */
-    const DataType *scalar_type;
-    const char *named; /* a named buffer */
-    const char *out;   /* where the array goes afterwards */
-    bool by_value;
-    Array array;
-    kiln_buffer buffer;
-} Argument;
+enum { DEFAULT_BLOCK = 256, WARP = 32 };
 
 typedef struct {
     Build build;
@@ -26,127 +12,16 @@ typedef struct {
     uint64_t shared, timeout_ms;
     bool cooperative;
     Argument *arguments;
+    Param *params; /* one for each argument */
     size_t count;
 } Run;
 
 static void run_free(Run *run) {
     build_free(&run->build);
-    for (size_t i = 0; i < run->count; i++) {
-        free(run->arguments[i].text);
-        array_free(&run->arguments[i].array);
-    }
+    for (size_t i = 0; i < run->count; i++)
+        argument_free(&run->arguments[i]);
     free(run->arguments);
-}
-
-/* Cuts off what follows the last colon, which a file's name may also contain. */
-static const char *suffix_cut(char *text, const Argument *argument) {
-    char *colon = strrchr(text, ':');
-    if (!colon)
-        cli_die(EXIT_USAGE, "'%s' is not out:FILE.npy:TYPE:SHAPE", argument->word);
-    *colon = '\0';
-    return colon + 1;
-}
-
-static void argument_parse_out(Argument *argument, char *rest) {
-    const char *shape = suffix_cut(rest, argument);
-    argument->array.type = type_parse(str_from(suffix_cut(rest, argument)), argument->word);
-    array_parse_shape(&argument->array, shape);
-    argument->out = rest;
-}
-
-static void argument_parse_inout(Argument *argument, char *rest) {
-    char *between = strstr(rest, ".npy:");
-    argument->out = between ? between + strlen(".npy:") : rest;
-    if (between)
-        between[strlen(".npy")] = '\0';
-    argument->array = npy_read(rest);
-}
-
-static void argument_parse(Argument *argument, const char *word) {
-    argument->word = word;
-    char *text = argument->text = cli_format("%s", word);
-    Str prefix = {text, strchr(text, ':') ? strcspn(text, ":") : 0};
-    char *rest = text + prefix.size + 1;
-    const DataType *type = type_find(prefix);
-    argument->by_value = str_is(prefix, "bytes");
-    if (*word == '@') {
-        argument->named = word + 1;
-    } else if (str_is(prefix, "out")) {
-        argument_parse_out(argument, rest);
-    } else if (str_is(prefix, "inout")) {
-        argument_parse_inout(argument, rest);
-    } else if (argument->by_value || text_ends_with(word, ".npy")) {
-        argument->array = npy_read(type || argument->by_value ? rest : word);
-        if (type)
-            array_narrow(&argument->array, type->name, rest);
-    } else {
-        argument->scalar = type ? rest : word;
-        argument->scalar_type = type;
-    }
-    if (argument->out)
-        output_check(argument->out);
-}
-
-/* An integer parameter has no known sign, so the number's own decides. */
-static const DataType *scalar_type_guess(const Argument *argument, const kiln_param *param) {
-    const DataType *type = NULL;
-    if (param->kind == KILN_PARAM_FLOAT)
-        type = type_of('f', param->size);
-    else if (param->kind == KILN_PARAM_INTEGER)
-        type = type_of(*argument->scalar == '-' ? 'i' : 'u', param->size);
-    if (!type)
-        cli_die(EXIT_USAGE,
-                "the type of the %u-byte parameter for '%s' is unknown; write it as "
-                "TYPE:VALUE, such as f32:1.5, or as bytes:FILE.npy",
-                param->size, argument->word);
-    return type;
-}
-
-static kiln_arg scalar_convert(const Argument *argument, const DataType *type) {
-    const char *text = argument->scalar;
-    if (type->kind != 'f' && (strcmp(text, "true") == 0 || strcmp(text, "false") == 0))
-        text = *text == 't' ? "1" : "0";
-    int width = __builtin_ctz(type->size);
-    int base = strstr(text, "0x") ? 16 : 10;
-    char *end = NULL;
-    kiln_arg arg = {0};
-    errno = 0;
-    if (type->kind == 'f')
-        arg = kiln_arg_float(KILN_ARG_F16 + width - 1, strtod(text, &end));
-    else if (type->kind == 'i')
-        arg = kiln_arg_signed(KILN_ARG_I8 + width, strtoll(text, &end, base));
-    else if (type->kind != 'c' && isdigit((unsigned char)*text))
-        arg = kiln_arg_unsigned(type->kind == 'b' ? KILN_ARG_BOOL : KILN_ARG_U8 + width,
-                                strtoull(text, &end, base));
-    if (!end || end == text || *end || errno || (type->kind == 'b' && arg.as.u > 1))
-        cli_die(EXIT_USAGE, "'%s' is neither a .npy file nor a value of type %s", argument->word,
-                argument->scalar_type || type->kind == 'f' ? type->name : "integer");
-    return arg;
-}
-
-static kiln_arg argument_upload(kiln *k, Argument *argument, const kiln_param *param) {
-    if (argument->scalar)
-        return scalar_convert(argument, argument->scalar_type ? argument->scalar_type
-                                                              : scalar_type_guess(argument, param));
-    if (argument->named) {
-        cli_check(k, kiln_open(k, argument->named, &argument->buffer));
-        return KILN_BUFFER(argument->buffer);
-    }
-    uint64_t size = array_bytes(&argument->array);
-    if (argument->by_value)
-        return KILN_BYTES(argument->array.data, size);
-    cli_check(k, kiln_alloc(k, max_u64(size, 1), &argument->buffer));
-    if (argument->array.data)
-        cli_check(k, kiln_write(k, argument->buffer, 0, argument->array.data, size));
-    return KILN_BUFFER(argument->buffer);
-}
-
-static void argument_save(kiln *k, Argument *argument) {
-    uint64_t size = array_bytes(&argument->array);
-    if (!argument->array.data)
-        argument->array.data = cli_alloc(size, 1);
-    cli_check(k, kiln_read(k, argument->buffer, 0, argument->array.data, size));
-    npy_write(argument->out, &argument->array);
+    free(run->params);
 }
 
 static char *only_kernel_find(kiln *k, kiln_module module, const char *path) {
@@ -165,6 +40,18 @@ static char *only_kernel_find(kiln *k, kiln_module module, const char *path) {
     cli_die(EXIT_USAGE, "%s has several kernels; choose one with --kernel:%s", path, names);
 }
 
+static void params_fetch(kiln *k, const kiln_kernel *kernel, Run *run) {
+    CLEANUP(document_free) Document document = {0};
+    Pack fields = {0};
+    pack_map(&fields, NULL);
+    pack_u64(&fields, "module", kernel->module);
+    pack_u64(&fields, "kernel", kernel->index);
+    msgpack_object_array list = map_array(cli_call(k, "kernel", &fields, &document), "params");
+    run->params = cli_alloc(run->count, sizeof *run->params);
+    for (size_t i = 0; i < min_u64(list.size, run->count); i++)
+        run->params[i] = param_decode(&list.ptr[i]);
+}
+
 static const kiln_kernel *kernel_prepare(kiln *k, Run *run) {
     if (run->kernel && strchr(run->kernel, '<'))
         words_add(&run->build.names, run->kernel);
@@ -176,6 +63,7 @@ static const kiln_kernel *kernel_prepare(kiln *k, Run *run) {
     if (kernel->param_count != run->count)
         cli_die(EXIT_USAGE, "%s takes %u arguments, not %zu", kernel->name, kernel->param_count,
                 run->count);
+    params_fetch(k, kernel, run);
     return kernel;
 }
 
@@ -187,27 +75,135 @@ static kiln_dim dim_parse(const char *text, const char *what) {
     return kiln_dim3((uint32_t)counts[0], (uint32_t)counts[1], (uint32_t)counts[2]);
 }
 
-/* By default there is a thread for each element of the largest array. */
-static void shape_choose(const Run *run, kiln_dim *grid, kiln_dim *block) {
+static bool argument_is_array(const Argument *argument) {
+    return argument->kind == ARGUMENT_ARRAY || argument->kind == ARGUMENT_NAMED;
+}
+
+/*
+ * The number of elements that the arrays share. An array of one element, such as a total, does not
+ * count. A thread too many would write past an array, and one too few would skip an element.
+ */
+static uint64_t threads_count(const Run *run) {
+    const Argument *first = NULL;
     uint64_t threads = 1;
-    for (size_t i = 0; i < run->count; i++)
-        if (run->arguments[i].array.type && !run->arguments[i].by_value)
-            threads = max_u64(threads, array_count(&run->arguments[i].array));
-    *block = run->block ? dim_parse(run->block, "--block")
-                        : kiln_dim1((uint32_t)min_u64(threads, DEFAULT_BLOCK));
-    if (!run->grid && (block->y > 1 || block->z > 1))
+    for (size_t i = 0; i < run->count; i++) {
+        const Argument *argument = &run->arguments[i];
+        uint64_t count = 1;
+        if (argument_is_array(argument) && !argument_count(argument, &run->params[i], &count))
+            cli_die(
+                EXIT_USAGE,
+                "cannot tell how many elements the kernel sees in '%s'; give --grid and --block",
+                argument->word);
+        if (count == 0)
+            cli_die(EXIT_USAGE, "'%s' has no element; give --grid and --block", argument->word);
+        if (count > 1 && first && count != threads)
+            cli_die(EXIT_USAGE,
+                    "'%s' has %" PRIu64 " elements and '%s' has %" PRIu64
+                    ", so the number of threads is open; give --grid and --block",
+                    first->word, threads, argument->word, count);
+        if (count > 1) {
+            first = argument;
+            threads = count;
+        }
+    }
+    return threads;
+}
+
+/* Whether the result may depend on the size of a block. Without PTX, only shared memory shows. */
+static bool threads_cooperate(kiln *k, const kiln_kernel *kernel, const Run *run) {
+    static const char *const instructions[] = {"\tshfl.", "\tvote.", "\tredux.", "\tmatch."};
+    CLEANUP(pointer_free) void *ptx = NULL;
+    bool cooperate = kernel->shared || run->shared;
+    kiln_fetch(k, kernel->module, KILN_PTX, &ptx, NULL);
+    for (size_t i = 0; ptx && i < COUNT_OF(instructions); i++)
+        cooperate |= strstr(ptx, instructions[i]) != NULL;
+    return cooperate;
+}
+
+/* The largest block that divides the threads evenly, in whole warps if that can be. */
+static uint32_t block_dividing(uint64_t threads, uint32_t most) {
+    if (threads <= most)
+        return (uint32_t)threads;
+    for (uint32_t size = most / WARP * WARP; size; size -= WARP)
+        if (threads % size == 0)
+            return size;
+    while (threads % most)
+        most--;
+    return most;
+}
+
+static uint32_t block_most(const kiln_kernel *kernel) {
+    return (uint32_t)min_u64(kernel->max_threads, DEFAULT_BLOCK);
+}
+
+/* Without --grid there is exactly one thread for each element. */
+static void shape_exact(kiln *k, const kiln_kernel *kernel, const Run *run, kiln_dim *grid,
+                        kiln_dim *block) {
+    uint64_t threads = threads_count(run);
+    uint32_t most = block_most(kernel);
+    if (block->y > 1 || block->z > 1)
         cli_die(EXIT_USAGE, "a --block of several dimensions needs a --grid");
-    *grid = run->grid ? dim_parse(run->grid, "--grid")
-                      : kiln_dim1((uint32_t)min_u64((threads - 1) / block->x + 1, UINT32_MAX));
+    if (!run->block) {
+        bool is_free = threads <= most || threads % most == 0 || !threads_cooperate(k, kernel, run);
+        *block = kiln_dim1(is_free ? block_dividing(threads, most) : most);
+    }
+    uint64_t blocks = (threads - 1) / block->x + 1;
+    bool has_arrays = false;
+    for (size_t i = 0; i < run->count; i++)
+        has_arrays |= argument_is_array(&run->arguments[i]);
+    if (has_arrays && threads % block->x)
+        cli_die(EXIT_USAGE,
+                "%" PRIu64 " elements do not fill blocks of %u threads; if the kernel checks its "
+                "index, give --grid %" PRIu64 " --block %u",
+                threads, block->x, blocks, block->x);
+    *grid = kiln_dim1((uint32_t)min_u64(blocks, UINT32_MAX));
+}
+
+/* With --grid alone, a block has a thread for each element of the largest array, up to 256. */
+static kiln_dim block_for_grid(const kiln_kernel *kernel, const Run *run) {
+    uint64_t largest = 1;
+    for (size_t i = 0; i < run->count; i++) {
+        const Argument *argument = &run->arguments[i];
+        uint64_t count = argument->kind == ARGUMENT_ARRAY ? array_count(&argument->array) : 1;
+        if (argument_is_array(argument) && !argument_count(argument, &run->params[i], &count) &&
+            argument->kind == ARGUMENT_NAMED)
+            cli_die(EXIT_USAGE,
+                    "cannot tell how many elements the kernel sees in '%s'; give --block",
+                    argument->word);
+        largest = max_u64(largest, count);
+    }
+    return kiln_dim1((uint32_t)min_u64(largest, block_most(kernel)));
+}
+
+/* No file is replaced unless all of them are whole. */
+static void arrays_save(kiln *k, Run *run) {
+    CLEANUP(pointer_free) OutputFile *outputs = cli_alloc(run->count, sizeof *outputs);
+    for (size_t i = 0; i < run->count; i++)
+        if (run->arguments[i].out)
+            outputs[i] = argument_save(k, &run->arguments[i]);
+    for (size_t i = 0; i < run->count; i++)
+        output_close(&outputs[i]);
+}
+
+static void outputs_check_apart(const Run *run) {
+    for (const Argument *one = run->arguments; one < run->arguments + run->count; one++)
+        for (const Argument *other = run->arguments; one->out && other < one; other++)
+            if (other->out && output_is_same(one->out, other->out))
+                cli_die(EXIT_USAGE, "'%s' and '%s' would write the same file", other->word,
+                        one->word);
 }
 
 static void outcome_print(const Run *run, const kiln_kernel *kernel, double ms,
                           const char *output) {
     if (!common.json) {
-        if (isatty(STDOUT_FILENO))
-            print_lines(stdout, output);
+        FILE *file = stdout;
+        for (size_t i = 0; i < run->count; i++)
+            if (run->arguments[i].out && output_is_stdout(run->arguments[i].out))
+                file = stderr;
+        if (isatty(fileno(file)))
+            print_lines(file, output);
         else
-            fputs(output, stdout);
+            fputs(output, file);
         return;
     }
     Pack report = {0};
@@ -223,17 +219,21 @@ static void outcome_print(const Run *run, const kiln_kernel *kernel, double ms,
 }
 
 static void run_perform(Run *run) {
-    kiln_dim grid;
-    kiln_dim block;
-    shape_choose(run, &grid, &block);
+    kiln_dim grid = run->grid ? dim_parse(run->grid, "--grid") : kiln_dim1(1);
+    kiln_dim block = run->block ? dim_parse(run->block, "--block") : kiln_dim1(1);
     const char *named = NULL;
     for (size_t i = 0; i < run->count && !named; i++)
-        named = run->arguments[i].named;
+        if (run->arguments[i].kind == ARGUMENT_NAMED)
+            named = run->arguments[i].body;
     CLEANUP(cli_disconnect) kiln *k = cli_connect_near(named);
     const kiln_kernel *kernel = kernel_prepare(k, run);
     CLEANUP(pointer_free) kiln_arg *args = cli_alloc(run->count, sizeof *args);
     for (size_t i = 0; i < run->count; i++)
-        args[i] = argument_upload(k, &run->arguments[i], &kernel->params[i]);
+        args[i] = argument_upload(k, &run->arguments[i], &run->params[i]);
+    if (!run->grid)
+        shape_exact(k, kernel, run, &grid, &block);
+    else if (!run->block)
+        block = block_for_grid(kernel, run);
     kiln_launch_options options = {sizeof options, .shared = (uint32_t)run->shared,
                                    .timeout_ms = (uint32_t)run->timeout_ms,
                                    .cooperative = run->cooperative};
@@ -244,9 +244,7 @@ static void run_perform(Run *run) {
     cli_check(k, kiln_sync(k));
     double ms = (double)(now_ns() - start) / NS_PER_MS;
     kiln_set_checked(k, false);
-    for (size_t i = 0; i < run->count; i++)
-        if (run->arguments[i].out)
-            argument_save(k, &run->arguments[i]);
+    arrays_save(k, run);
     outcome_print(run, kernel, ms, kiln_output(k));
 }
 
@@ -256,7 +254,7 @@ int run_main(int argc, char **argv) {
     const Option options[] = {
         {"kernel", 'k', OPTION_TEXT, (void *)&run.kernel, "NAME", "needed if there are several"},
         {"grid", 'g', OPTION_TEXT, (void *)&run.grid, "X[,Y[,Z]]",
-         "by default enough blocks for the largest array"},
+         "by default exactly a thread for each element"},
         {"block", 'b', OPTION_TEXT, (void *)&run.block, "X[,Y[,Z]]", "by default up to 256"},
         {"shared", 0, OPTION_COUNT, &run.shared, "BYTES", "dynamic shared memory"},
         {"cooperative", 0, OPTION_FLAG, &run.cooperative, NULL, "allow grid-wide barriers"},
@@ -268,14 +266,15 @@ int run_main(int argc, char **argv) {
     const Usage usage = {
         "run [OPTION]... FILE [ARGUMENT]...",
         "Runs a kernel of a .cu, .ptx, .cubin or .fatbin file. Each ARGUMENT is one of:\n"
-        "  42  -1.5  true            a scalar of the parameter's type\n"
-        "  TYPE:VALUE                a scalar of type bool, i8..i64, u8..u64, f16, f32 or f64\n"
-        "  X.npy                     a pointer to the array\n"
-        "  f32:X.npy  c64:X.npy      the same, converted to float32 or complex64\n"
+        "  42  -1.5  1+2j  true      a scalar of the parameter's type\n"
+        "  TYPE:VALUE                a scalar of type bool, i8..i64, u8..u64, f16..f64, c64, c128\n"
+        "  X.npy                     a pointer to the array; a pipe or - serves as a file\n"
+        "  TYPE:X.npy                the same, converted to that type\n"
         "  out:Y.npy:TYPE:SHAPE      a zeroed array, such as f32:16x1024, saved afterwards\n"
         "  inout:X.npy[:Y.npy]       the array, saved afterwards in place or as Y.npy\n"
         "  bytes:X.npy               the array by value, for a struct or vector\n"
-        "  @NAME                     a named buffer",
+        "  @NAME                     a named buffer\n"
+        "  view:ARGUMENT             an array whose bytes the kernel may read as another type",
         options, 1, SIZE_MAX};
     CLEANUP(words_free) Words operands = options_parse(&usage, argc, argv);
     words_add(&run.build.files, operands.items[0]);
@@ -285,6 +284,7 @@ int run_main(int argc, char **argv) {
     run.arguments = cli_alloc(run.count, sizeof *run.arguments);
     for (size_t i = 0; i < run.count; i++)
         argument_parse(&run.arguments[i], operands.items[i + 1]);
+    outputs_check_apart(&run);
     run_perform(&run);
     return EXIT_OK;
 }

@@ -23,6 +23,20 @@ class Shell:
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
+    def script(self, text: str, status: int = 0) -> subprocess.CompletedProcess[str]:
+        """Runs bash, in which `kiln` is the command."""
+        env = {**self.env, "PATH": f"{self.program.parent}:{self.env['PATH']}"}
+        done = subprocess.run(
+            ["bash", "-c", text],
+            cwd=self.folder,
+            env=env,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
     def json(self, *words: object, status: int = 0) -> Any:
         return json.loads(self("--json", *words, status=status).stdout)
 
@@ -40,7 +54,7 @@ class Shell:
         return np.load(self.folder / f"{name}.npy")
 
     def write(self, name: str, text: str) -> None:
-        (self.folder / name).parent.mkdir(exist_ok=True)
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(text)
 
 

@@ -33,7 +33,7 @@ def _source(kiln: Shell) -> None:
 
 def test_compile_lists_kernels_and_finds_the_cache(kiln: Shell) -> None:
     row = next(row for row in kiln("compile", "k.cu").stdout.splitlines() if "axpy" in row)
-    assert row.endswith("f32, i64, i64, i32")
+    assert row.endswith("float, float const*, float*, int")
     result = kiln.json("compile", "k.cu")
     assert result["cached"]
     assert {kernel["name"] for kernel in result["kernels"]} == {
@@ -111,16 +111,18 @@ def test_what_a_kernel_prints_is_shown(kiln: Shell) -> None:
         ("1", 2, "--kernel"),
         ("-k say", 2, "takes 1 arguments, not 0"),
         ("-k say 1.5", 2, "'1.5'"),
+        ("-k say seven", 2, "neither a number nor a file"),
+        ("-k say u32:-1", 2, "out of range"),
         ("-k say missing.npy", 2, "missing.npy"),
         ("-k say out:x.npy", 2, "TYPE:SHAPE"),
         ("-k say out:x.npy:quad:4", 2, "quad"),
         ("-k say 1 --block 0", 2, "--block"),
         ("-k say 1 --timeout 5", 2, "500ms"),
-        ("-k say f64:1", 1, "say"),
-        ("-k say 4294967296", 1, "4294967296"),
+        ("-k say f64:1", 2, "(int), got f64"),
+        ("-k say 4294967296", 2, "4294967296"),
         ("-k nothing", 1, "nothing"),
         ("-k say @nothing", 1, "nothing"),
-        (f"-k wild out:x.npy:f64:{2**30}x1000", 6, "bytes"),
+        (f"-k wild out:x.npy:i32:{2**30}x1000", 6, "bytes"),
     ],
 )
 def test_a_mistake_is_named(kiln: Shell, words: str, status: int, complaint: str) -> None:
