@@ -18,7 +18,6 @@ enum { BUILD_REQUEST_FD = 3, BUILD_RESULT_FD = 4 };
 enum { ARTIFACT_REVISION = 2 };
 enum { BUILD_OK = 0, BUILD_FAILED = 10 };
 enum { BUILD_KEY_SIZE = 32, BUILD_REQUEST_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE_MAX = 192 << 20 };
-enum { BUILD_JOB_SIZE_MAX = BUILD_REQUEST_SIZE_MAX };
 
 // clang-format off
 /*
@@ -50,7 +49,7 @@ enum { BUILD_JOB_SIZE_MAX = BUILD_REQUEST_SIZE_MAX };
  * nothing is known. Globals are those that a kernel or the host can write.
  */
 #define ARTIFACT_SYMBOL_FIELDS(F) \
-    F(symbol, STR, REQUIRED) F(name, STR, REQUIRED) F(params, ARRAY, OPTIONAL) F(kinds, STR, OPTIONAL)
+    F(symbol, STR, REQUIRED) F(name, STR, REQUIRED) F(params, ARRAY, OPTIONAL)
 // clang-format on
 
 FIELDS(BuildRequest, build_request, BUILD_REQUEST_FIELDS)

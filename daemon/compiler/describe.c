@@ -37,12 +37,6 @@ static void kernel_pack(Pack *pack, const Origin *origin, Str symbol) {
     const PtxKernel *declared = kernel_declared(&origin->declared, symbol);
     symbol_open(pack, symbol);
     params_pack(pack, kernel_parameters(origin, symbol), declared);
-    if (declared) {
-        char *kinds = process_alloc(declared->parameter_count + 1);
-        for (size_t i = 0; i < declared->parameter_count; i++)
-            kinds[i] = "?ifb"[declared->parameters[i].kind];
-        pack_text(pack, "kinds", kinds);
-    }
     pack_end(pack);
 }
 

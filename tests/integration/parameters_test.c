@@ -4,6 +4,7 @@
 enum { SLOT = 32, ECHO_SIZE = 32768, SCALARS = 17, COMPOUNDS = 7 };
 
 typedef struct {
+    const Daemon *daemon;
     kiln *k;
     kiln_module module;
     kiln_buffer out;
@@ -12,9 +13,12 @@ typedef struct {
 
 static int setup(void **state) {
     setup_daemon(state);
+    const Daemon *daemon = *state;
     Echo *e = *state = test_memory(sizeof *e);
+    e->daemon = daemon;
     kiln *k = e->k = test_connect(.checked = true);
-    kiln_compile_options options = {sizeof options, .names = WORDS("twice<float>", "twice<short>")};
+    kiln_compile_options options = {sizeof options,
+                                    .names = WORDS("twice<float>", "twice<short>", "take<float2>")};
     void *echo = NULL;
     kiln_ok(k, kiln_compile(k, parameters_source, &options, &e->module));
     kiln_ok(k, kiln_alloc_host(k, ECHO_SIZE, &e->out, &echo));
@@ -146,6 +150,50 @@ TEST(a_raw_address_serves_as_a_pointer) {
     check_bytes(e->echo, ((const int16_t[]){0, -42, 0}), 6);
 }
 
+static void refused(const Echo *e, const char *name, const kiln_arg *args, size_t count,
+                    const char *reason) {
+    kiln_fails(e->k,
+               kiln_launch(e->k, test_kernel(e->k, e->module, name), kiln_dim1(1), kiln_dim1(1),
+                           args, count, NULL),
+               KILN_BAD_ARGUMENT, reason);
+}
+
+TEST(no_scalar_is_read_as_another_type) {
+    const Echo *e = *state;
+    const kiln_arg out = KILN_BUFFER(e->out);
+    refused(e, "twice<short>", ARGS(out, KILN_F16(1)), "(short), got f16");
+    refused(e, "twice<short>", ARGS(out, KILN_U16(40000)), "40000 is out of range for i16");
+    refused(e, "take<float2>", ARGS(out, KILN_F64(3)), "(float2), got f64");
+    refused(e, "take<float2>", ARGS(out, KILN_I64(3)), "(float2), got i64");
+    refused(e, "take<float2>", ARGS(out, out), "(float2), got a buffer");
+    refused(e, "take<float2>", ARGS(KILN_F64(1), KILN_BYTES("12345678", 8)), "expected a pointer");
+}
+
+/* JavaScript has only floats, and Lua has one type for maps and arrays and one for text and bytes.
+ */
+TEST(javascript_and_lua_can_launch) {
+    Raw *raw = test_raw_silent(((const Echo *)*state)->daemon);
+    raw_ok(raw, "hello", "{version: 1.0}");
+    raw_ok(raw, "ping", "[]");
+    double module =
+        map_f64(raw_ok(raw, "compile", "{source: %s, headers: [], options: {}}",
+                       "extern \"C\" __global__ void k(long long *out, long long a, uchar2 b) {"
+                       "  *out = a + b.x - b.y; }"
+                       "extern \"C\" __global__ void none() {}"),
+                "module");
+    uint64_t buffer = raw_alloc(raw, 8);
+    Value kernel = raw_ok(raw, "kernel", "{module: %f, kernel: k}", module);
+    Value out = value_at(kernel, "params.0");
+    check(map_bool(out, "pointer") && str_is(map_str(out, "scalar"), "i64") &&
+              str_is(map_str(out, "type"), "long long*"),
+          "%s", value_show(out));
+    raw_ok(raw, "launch", "{module: %f, kernel: none, grid: [1], block: [1], args: {}}", module);
+    raw_ok(raw, "launch",
+           "{module: %f, kernel: k, grid: [1.0], block: [1], args: [{buffer: %f}, {i64: %f}, ca]}",
+           module, (double)buffer, 0x1p40);
+    check_int(raw_read_u64(raw, buffer), ==, (1LL << 40) + 2);
+}
+
 TEST(cpp_kernels_are_found_by_expression_or_unique_name) {
     const Echo *e = *state;
     run(e, "twice<float>", ARGS(KILN_BUFFER_AT(e->out, 4), KILN_F32(1.25)));
@@ -165,6 +213,8 @@ int main(void) {
         cmocka_unit_test(enums_vectors_handles_and_structs_arrive),
         cmocka_unit_test(parameters_may_total_32764_bytes),
         cmocka_unit_test(a_raw_address_serves_as_a_pointer),
+        cmocka_unit_test(no_scalar_is_read_as_another_type),
+        cmocka_unit_test(javascript_and_lua_can_launch),
         cmocka_unit_test(cpp_kernels_are_found_by_expression_or_unique_name),
     };
     return test_main(tests, setup, NULL);
