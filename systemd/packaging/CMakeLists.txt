@@ -98,7 +98,7 @@ set(CPACK_DEBIAN_CLIENT_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/shlibs
 set(CPACK_DEBIAN_DAEMON_PACKAGE_NAME kilnd)
 set(CPACK_DEBIAN_DAEMON_DESCRIPTION
   "The daemon and its systemd units. Needs NVIDIA's driver and, from\nCUDA 13, NVRTC with its headers, nvJitLink and cuFFT.")
-set(CPACK_DEBIAN_DAEMON_PACKAGE_DEPENDS "systemd | systemd-sysusers")
+set(CPACK_DEBIAN_DAEMON_PACKAGE_DEPENDS "systemd | systemd-sysusers, init-system-helpers (>= 1.61)")
 set(CPACK_DEBIAN_DAEMON_PACKAGE_RECOMMENDS kiln-client)
 set(CPACK_DEBIAN_DAEMON_PACKAGE_SUGGESTS kilnd-cpu)
 set(CPACK_DEBIAN_DAEMON_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm)

@@ -1,18 +1,25 @@
 #!/usr/bin/env bash
 # Usage: check.sh DIST
 # Uses the packages in DIST as a new user would, away from the checkout. They are unpacked into a
-# temporary folder, so the machine is left as it was.
+# temporary folder, so the machine is left as it was. `python` must have the wheel's build tools.
 set -euo pipefail
 
 dist=$(realpath "$1")
 here=$(dirname "$(readlink -f "$0")")
 checkout=$(realpath "$here/../..")
-python=$checkout/.deps/venv/bin/python
 scratch=$(mktemp -d /tmp/kiln-package.XXXXXX)
+device=${KILN_TEST_DEVICE:-cpu}
+extra=${device%%:*}
 daemon=
-trap '[[ -z $daemon ]] || { kill "$daemon" && wait "$daemon"; }; rm -rf "$scratch"' EXIT
+trap 'stop_daemons; rm -rf "$scratch"' EXIT
 cp "$here"/{CMakeLists.txt,program.c,program.py} "$scratch"
 cd "$scratch"
+
+stop_daemons() {
+    [[ -z $daemon ]] || { kill "$daemon" && wait "$daemon"; }
+    [[ ! -d fresh ]] || as_newcomer kiln status --json 2>/dev/null |
+        python -c 'import json, os, sys; os.kill(json.load(sys.stdin)["pid"], 15)' 2>/dev/null || true
+}
 
 passed=0 failed=0
 check() {
@@ -57,10 +64,37 @@ with_cmake() {
         prints "lag 42" build/program
 }
 
-# with_pip FOLDER REQUIREMENT
-with_pip() {
-    "$python" -m pip install -q --no-deps --no-build-isolation --target "$1" "$2" &&
-        prints "lag 42" env PYTHONPATH="$1" "$python" program.py
+from_git() {
+    python -m pip install -q --no-deps --no-build-isolation --target git \
+        "git+file://$checkout#subdirectory=client/python" &&
+        prints "lag 42" env PYTHONPATH=git python program.py && git/bin/kiln status
+}
+
+# Runs a command from the fresh environment, with no daemon and no toolkit on the machine.
+as_newcomer() {
+    "$here/without-toolkit.sh" env -i HOME="$scratch" XDG_RUNTIME_DIR="$scratch/run" \
+        PATH="$scratch/fresh/bin:/usr/bin:/bin" KILN_DEVICE="$device" \
+        ${LD_LIBRARY_PATH:+LD_LIBRARY_PATH="$LD_LIBRARY_PATH"} "$@"
+}
+
+# pip_install REQUIREMENT
+pip_install() { python -m pip --python fresh/bin/python install -q --no-compile --find-links "$dist" "$1"; }
+
+client_says_what_to_install() {
+    pip_install kiln-gpu && ! as_newcomer python program.py 2>said && cat said &&
+        grep -q "kilnd is not installed.*pip install 'kiln-gpu\[$extra\]'" said
+}
+
+readme_example() {
+    awk '/^```python/ { on = 1; next } on && /^```/ { exit } on' "$checkout/README.md" >readme.py &&
+        grep -q 'import kiln' readme.py && pip_install "kiln-gpu[$extra]" && as_newcomer python readme.py
+}
+
+# The bundled libraries have other names than the system's, so no system copy can stand in.
+needs_only_libc() {
+    local files
+    mapfile -t files < <(find fresh/bin/kiln fresh/lib/*/site-packages/kiln{,_daemon} -type f -executable)
+    ldd "${files[@]}" >linked && ! grep '=>' linked | grep -Ev "=> $scratch/|lib(c|m|gcc_s)\.so"
 }
 
 client_alone() {
@@ -76,7 +110,7 @@ libdir=$(dirname "$(find "$scratch/root" -name libkiln.so)")
 unset KILN_LIBRARY_DIR
 export KILN_SOCKET=$scratch/kiln.sock
 root/usr/bin/kilnd --config root/etc/kiln/kilnd.conf --socket "$KILN_SOCKET" --cache-dir cache \
-    --device "${KILN_TEST_DEVICE:-cpu}" &
+    --device "$device" &
 daemon=$!
 while [[ ! -S $KILN_SOCKET ]] && kill -0 "$daemon"; do sleep 0.02; done
 
@@ -89,9 +123,18 @@ check "the command works" env LD_LIBRARY_PATH="$libdir" root/usr/bin/kiln status
 check "a C program, with pkg-config" with_pkg_config program.c "lag 42"
 check "a C program, with CMake" with_cmake
 check "the man page's example" with_pkg_config manual.c 42
-check "a Python program, from the wheel" with_pip wheel "$dist"/kiln*.whl
-check "a Python program, from a git URL" with_pip git "git+file://$checkout#subdirectory=client/python"
+check "a Python program and the command, from a git URL" from_git
 check "the client builds and installs without CUDA" client_alone
+
+mkdir run
+python -m venv --without-pip fresh
+check "the wheels are manylinux wheels" ls "$dist"/kiln_gpu{,_daemon,_cpu}-*manylinux*.whl
+check "the client's wheel alone says what to install" client_says_what_to_install
+check "the README's example, after one pip install" readme_example
+check "a Python program, from the wheels" prints "lag 42" as_newcomer python program.py
+check "the command, from the wheels" as_newcomer kiln doctor
+check "kiln under, from the wheels" prints "lag 42" as_newcomer kiln under env -- python program.py
+check "the wheels need only the C runtime" needs_only_libc
 
 echo "$passed passed, $failed failed"
 ((failed == 0))

@@ -14,4 +14,4 @@ extern "C" __global__ void delay(float2 *rows, int lag) {
 with kiln.connect() as gpu:
     rows = gpu.alloc((2, 256), np.complex64)
     gpu.kernel(SOURCE, "delay")((2,), (256,), (rows, 42))
-    print("lag", gpu.correlate(rows[0], rows[1])["index"][0])
+    print("lag", gpu.correlate(rows[0], rows[1], n=256)["index"][0])
