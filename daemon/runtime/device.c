@@ -151,7 +151,8 @@ bool device_pin(void *memory, size_t size, Error *error) {
                       "pin host memory", error) ||
         !device_check(cu.cuMemHostGetDevicePointer(&address, memory, 0), "map host memory", error))
         return false;
-    return device_require(address == (uintptr_t)memory, "unified addresses for host memory", error);
+    return address == (uintptr_t)memory ||
+           fail(error, ERR_NO_DEVICE, "%s", CUDA_HOST_POINTERS_DIFFER);
 }
 
 static bool device_allow_dumps(const Device *device, Error *error) {
