@@ -308,6 +308,12 @@ KILN_API kiln_code kiln_copy(kiln *k, kiln_buffer to, uint64_t to_offset, kiln_b
                              uint64_t from_offset, uint64_t size, kiln_stream stream);
 /* A descriptor, which the caller closes, for a host or exportable buffer, and the bytes to map. */
 KILN_API kiln_code kiln_export(kiln *k, kiln_buffer buffer, int *fd, uint64_t *size);
+/*
+ * The same for any device buffer, by exporting the slab of memory that holds it and perhaps others
+ * of this connection. The buffer lies at `*offset`. Equal values of `*slab` mean the same memory.
+ */
+KILN_API kiln_code kiln_export_slab(kiln *k, kiln_buffer buffer, int *fd, uint64_t *size,
+                                    uint64_t *offset, uint64_t *slab);
 /* For managed buffers. `advice` is "read_mostly", "preferred_location", "accessed_by", or one of
  * them after "unset_". */
 KILN_API kiln_code kiln_advise(kiln *k, kiln_buffer buffer, uint64_t offset, uint64_t size,

@@ -202,17 +202,36 @@ kiln_code kiln_copy(kiln *k, kiln_buffer to, uint64_t to_offset, kiln_buffer fro
     return connection_post(k);
 }
 
-kiln_code kiln_export(kiln *k, kiln_buffer buffer, int *fd, uint64_t *size) {
+/* Sends the `export` request that has been begun, and takes the descriptor that answers it. */
+static kiln_code export_finish(kiln *k, int *fd, uint64_t *size, Value *result) {
     if (LACKS(k, fd))
         return KILN_BAD_ARGUMENT;
-    pack_u64(connection_request(k, "export"), "buffer", buffer);
-    Value result = NULL;
-    kiln_code code = connection_call(k, &result);
+    kiln_code code = connection_call(k, result);
     *fd = code ? -1 : fd_take(&k->received_fd);
     if (size)
-        *size = map_u64(result, "size");
+        *size = map_u64(*result, "size");
     if (!code && *fd < 0)
         return connection_fail(k, KILN_LIMIT, "this process has no room for another descriptor");
+    return code;
+}
+
+kiln_code kiln_export(kiln *k, kiln_buffer buffer, int *fd, uint64_t *size) {
+    pack_u64(connection_request(k, "export"), "buffer", buffer);
+    Value result = NULL;
+    return export_finish(k, fd, size, &result);
+}
+
+kiln_code kiln_export_slab(kiln *k, kiln_buffer buffer, int *fd, uint64_t *size, uint64_t *offset,
+                           uint64_t *slab) {
+    if (LACKS(k, offset) || LACKS(k, slab))
+        return KILN_BAD_ARGUMENT;
+    Pack *pack = connection_request(k, "export");
+    pack_u64(pack, "buffer", buffer);
+    pack_bool(pack, "slab", true);
+    Value result = NULL;
+    kiln_code code = export_finish(k, fd, size, &result);
+    *offset = map_u64(result, "offset");
+    *slab = map_u64(result, "slab");
     return code;
 }
 
