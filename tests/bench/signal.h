@@ -1,13 +1,13 @@
-/* What bench-signal compares kiln with: the best use of cuFFT, in this process. */
+/* What the parts of bench-signal share. A failure in any of them ends the program. */
 #pragma once
 
 #include <kiln.h>
 
 #include "proto/error.h"
 
-/* One-sided templates, packed, against one segment. */
+/* One-sided templates, packed, against segments that are packed too. */
 typedef struct {
-    uint32_t n, length, count;
+    uint32_t n, length, count, segments;
 } Problem;
 
 /* Both sides fill their templates and segment with this kernel, so their answers must agree. */
@@ -24,34 +24,66 @@ typedef struct {
 enum { FILL_BLOCKS = 4096, FILL_THREADS = 256 };
 
 /* One allocation holds the segment and then the templates. */
-#define SEGMENT_BYTES (32 * MIB)
+#define SEGMENT_BYTES (34 * MIB)
 #define DATA_BYTES (SEGMENT_BYTES + 2 * GIB + 16 * MIB)
 #define DENSE_BYTES (4 * GIB)
 
-/* The product as whole rows, as a load callback, or as the band of rows that are otherwise zero. */
-typedef enum { WAY_ROWS, WAY_CALLBACK, WAY_BAND, WAY_COUNT } Way;
-extern const char *const WAY_NAMES[WAY_COUNT];
+typedef enum {
+    CONTENDER_KILN,
+    CONTENDER_OTHER,
+    CONTENDER_CUFFT,
+    CONTENDER_CUFFTDX,
+    CONTENDER_COUNT
+} Contender;
+
+typedef struct Kind Kind;
+typedef struct Subject Subject;
 
 typedef struct {
-    double seconds;
-    Way way;
-    uint32_t batch;
-} Timing;
+    const char *name, *description;
+    const Kind *kind; /* of a search; NULL for a row that times small requests */
+    Problem problem;
+    Subject *subject;                /* its baselines, or NULL */
+    double figures[CONTENDER_COUNT]; /* zero where a contender was not timed */
+} Row;
 
 typedef struct {
-    Timing max, dense;
-    float *powers; /* each template's largest |z|², from malloc */
-} Baseline;
+    kiln *k;
+    uint64_t seed;
+    kiln_buffer data, dense, records;
+    const kiln_peak *mapped; /* the memory of `records` */
+} Bench;
 
-/* `k` only compiles. Failures here end the program. Returns the copy bandwidth in bytes a second.
- */
-double baseline_open(kiln *k, uint64_t seed);
-void baseline_prepare(const Problem *problems, size_t count);
-/* The best times for one of those problems. `quick` tries three batch sizes, not five. */
-Baseline baseline_measure(size_t number, bool quick);
+enum { REPEATS_MAX = 15 };
 
+/* signal.c */
 void require_kiln(kiln *k, kiln_code code);
-/* Has the daemon compile what this length needs. */
-void problem_warm(kiln *k, Problem problem);
+kiln *bench_connect(void);
+/* Sorts the values. */
+double percentile(double *values, size_t count, unsigned percent);
 /* The median of `repeats` runs after one that warms up. */
 double median_seconds(void (*run)(void *), void *context, unsigned repeats);
+
+/* signal_search.c */
+void kinds_print(void);
+bool search_parse(const char *name, Row *row);
+/* Fills the bench's buffers, and has every kernel compiled, side by side. */
+void searches_prepare(Bench *bench, Row *rows, size_t count, bool baselines);
+void search_measure(Bench *bench, Row *row);
+
+/* signal_latency.c */
+bool latency_parse(const char *name, Row *row);
+void latency_measure(Bench *bench, Row *row);
+
+/* signal_baseline.c: the best times in seconds, or zero where there is no such baseline. */
+typedef struct {
+    double cufft_max, cufft_dense, cufftdx_max;
+    float *powers; /* each pair's largest |z|², or NULL */
+} Baseline;
+
+/* `k` only compiles. */
+void baseline_open(kiln *k, uint64_t seed);
+/* Starts to prepare the baselines of a problem, unless they are known already. */
+Subject *baseline_subject(Problem problem);
+void baseline_await(void);
+const Baseline *baseline_measure(Subject *subject);

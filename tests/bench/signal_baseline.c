@@ -2,15 +2,17 @@
  * Product + cuFFT + reduce, with the product formed in each Way, at several batch sizes. They are
  * given every advantage: sizes are compile-time constants, zeros are written before the clock
  * starts, and the reduction yields only a power and an index, eight bytes a template, in pinned
- * memory.
+ * memory. The other baseline is the one kernel of signal_cufftdx.cu, if the build has it.
  */
 #include <pthread.h>
 #include <stdio.h>
 
 #include "daemon/device/driver.h"
 #include "tests/bench/signal.h"
+#include "tests/support/system.h"
 
-const char *const WAY_NAMES[WAY_COUNT] = {"rows", "callback", "band"};
+/* The product as whole rows, as a load callback, or as the band of rows that are otherwise zero. */
+typedef enum { WAY_ROWS, WAY_CALLBACK, WAY_BAND, WAY_COUNT } Way;
 
 static const char CALLBACK_SOURCE[] =
     "__device__ float2 product_at(void *templates, unsigned long long offset, void *segment,\n"
@@ -70,30 +72,44 @@ static const char KERNEL_SOURCE[] =
     "}\n";
 
 /* Samples in a batch: from well inside the L2 cache to far beyond it. */
-static const uint32_t BATCH_SAMPLES[] = {1 << 27, 1 << 22, 1 << 21, 1 << 20, 1 << 24};
-enum { QUICK_BATCHES = 3, REPEATS = 3, ROWS_MAX = 1 << 20 };
+static const uint32_t BATCH_SAMPLES[] = {1 << 27, 1 << 22, 1 << 21};
+enum { REPEATS = 3, ROWS_MAX = 1 << 20, SUBJECTS_MAX = 128 };
 #define WORK_BYTES (8 * GIB)
 
 typedef struct {
+    const Subject *subject;
+    Way way;
+    uint32_t batch;
+    cufftHandle plan;
+    bool dense;
+} Trial;
+
+struct Subject {
     Problem problem;
     CUfunction product, band, reduce;
     void *fragment;
     size_t fragment_size;
-    pthread_t compiler;
-} Subject;
+    pthread_t preparer;
+    Trial trials[COUNT_OF(BATCH_SAMPLES) * WAY_COUNT];
+    size_t trial_count;
+    bool measured;
+    Baseline baseline;
+};
 
+/* A kernel of signal_cufftdx.cu, and how it wants to be launched. */
 typedef struct {
-    const Subject *subject;
-    Timing timing;
-    cufftHandle plan;
-    bool dense;
-} Trial;
+    Problem problem;
+    CUfunction function;
+    uint32_t threads, transforms, shared;
+} FusedTrial;
 
 static CUcontext context;
 static CUdeviceptr data, dense, work, padded, keys;
 static void *segment;
 static uint64_t *host_keys;
-static Subject *subjects;
+static CUmodule cufftdx;
+static Subject subjects[SUBJECTS_MAX];
+static size_t subject_count;
 
 #define REQUIRE(call) require_zero((int)(call), #call)
 
@@ -140,13 +156,7 @@ static void launch(CUfunction function, uint64_t blocks, void **parameters) {
         cu.cuLaunchKernel(function, (unsigned)blocks, 1, 1, 256, 1, 1, 0, NULL, parameters, NULL));
 }
 
-static void copy_run(void *unused) {
-    (void)unused;
-    REQUIRE(cu.cuMemcpyAsync(dense, data, 2 * GIB, NULL));
-    REQUIRE(cu.cuStreamSynchronize(NULL));
-}
-
-double baseline_open(kiln *k, uint64_t seed) {
+void baseline_open(kiln *k, uint64_t seed) {
     Error error = {0};
     if (!driver_load(false, &error)) {
         fprintf(stderr, "bench-signal: %s\n", error.message);
@@ -167,42 +177,12 @@ double baseline_open(kiln *k, uint64_t seed) {
     uint64_t count = DATA_BYTES / sizeof(float);
     REQUIRE(cu.cuModuleGetFunction(&fill, module_build(k, FILL_SOURCE, NULL), "fill"));
     launch(fill, FILL_BLOCKS, (void *[]){&data, &count, &seed});
-    return 4.0 * GIB / median_seconds(copy_run, NULL, REPEATS);
-}
-
-/* Also has the daemon compile its own kernel, so that all compiles run side by side. */
-static void *subject_compile(void *argument) {
-    Subject *subject = argument;
-    REQUIRE(cu.cuCtxSetCurrent(context));
-    kiln *k = NULL;
-    kiln_code code = kiln_connect(&k, NULL);
-    require_kiln(k, code);
-    char n[32];
-    char length[32];
-    char source[sizeof CALLBACK_SOURCE + sizeof KERNEL_SOURCE];
-    snprintf(n, sizeof n, "-DN=%uu", subject->problem.n);
-    snprintf(length, sizeof length, "-DLENGTH=%uu", subject->problem.length);
-    snprintf(source, sizeof source, "%s%s", CALLBACK_SOURCE, KERNEL_SOURCE);
-    CUmodule module = module_build(k, source, (const char *[]){n, length, NULL});
-    REQUIRE(cu.cuModuleGetFunction(&subject->product, module, "product"));
-    REQUIRE(cu.cuModuleGetFunction(&subject->band, module, "band"));
-    REQUIRE(cu.cuModuleGetFunction(&subject->reduce, module, "reduce"));
-    subject->fragment =
-        code_build(k, CALLBACK_SOURCE, (const char *[]){n, length, "-dlto", "-rdc=true", NULL},
-                   KILN_LTOIR, &subject->fragment_size);
-    problem_warm(k, subject->problem);
-    kiln_close(k);
-    return NULL;
-}
-
-void baseline_prepare(const Problem *problems, size_t count) {
-    subjects = calloc(count, sizeof *subjects);
-    for (size_t i = 0; i < count; i++) {
-        subjects[i].problem = problems[i];
-        REQUIRE(pthread_create(&subjects[i].compiler, NULL, subject_compile, &subjects[i]));
-    }
-    for (size_t i = 0; i < count; i++)
-        pthread_join(subjects[i].compiler, NULL);
+    char path[PATH_MAX];
+    program_path(path, "bench-cufftdx.cubin");
+    CLEANUP(pointer_free) char *cubin = file_slurp(path, NULL);
+    if (!cubin || cu.cuModuleLoadData(&cufftdx, cubin))
+        fputs("bench-signal: skipped cuFFTDx; build with KILN_MATHDX for this GPU to have it\n",
+              stderr);
 }
 
 /* False if cuFFT refuses, as it does a callback for a large prime. */
@@ -212,28 +192,35 @@ static bool trial_plan(Trial *trial) {
     size_t work_size = 0;
     REQUIRE(cu.cufftCreate(&trial->plan));
     REQUIRE(cu.cufftSetAutoAllocation(trial->plan, 0));
-    if (trial->timing.way == WAY_BAND)
-        REQUIRE(cu.cuMemsetD32Async(padded, 0, 2 * (size_t)n * trial->timing.batch, NULL));
-    if (trial->timing.way == WAY_CALLBACK &&
+    if (trial->way == WAY_CALLBACK &&
         (!cu.cufftXtSetJITCallback ||
          cu.cufftXtSetJITCallback(trial->plan, "product_at", subject->fragment,
                                   subject->fragment_size, CUFFT_CB_LD_COMPLEX, &segment)))
         return false;
-    if (cu.cufftMakePlanMany64(trial->plan, 1, &n, NULL, 1, n, NULL, 1, n, CUFFT_C2C,
-                               trial->timing.batch, &work_size))
+    if (cu.cufftMakePlanMany64(trial->plan, 1, &n, NULL, 1, n, NULL, 1, n, CUFFT_C2C, trial->batch,
+                               &work_size))
         return false;
     return work_size <= WORK_BYTES &&
            (!work_size || !cu.cufftSetWorkArea(trial->plan, (void *)work));
 }
 
+static void keys_clear(Problem problem) {
+    REQUIRE(cu.cuMemsetD32Async(keys, 0, 2 * (size_t)problem.count * problem.segments, NULL));
+}
+
+static void keys_fetch(Problem problem) {
+    size_t size = (size_t)problem.count * problem.segments * sizeof *host_keys;
+    REQUIRE(cu.cuMemcpyAsync((CUdeviceptr)host_keys, keys, size, NULL));
+}
+
 static void trial_run(void *argument) {
     const Trial *trial = argument;
     Problem problem = trial->subject->problem;
-    uint32_t batch = trial->timing.batch;
-    Way way = trial->timing.way;
+    uint32_t batch = trial->batch;
+    Way way = trial->way;
     uint32_t samples = batch * (way == WAY_BAND ? problem.length : problem.n);
     if (!trial->dense)
-        REQUIRE(cu.cuMemsetD32Async(keys, 0, 2 * (size_t)problem.count, NULL));
+        keys_clear(problem);
     for (uint64_t first = 0; first < problem.count; first += batch) {
         CUdeviceptr templates = data + SEGMENT_BYTES + first * problem.length * 8;
         CUdeviceptr z = dense + (trial->dense ? first * problem.n * 8 : 0);
@@ -248,21 +235,8 @@ static void trial_run(void *argument) {
                    (void *[]){&z, &row_keys, &batch});
     }
     if (!trial->dense)
-        REQUIRE(cu.cuMemcpyAsync((CUdeviceptr)host_keys, keys, problem.count * sizeof *host_keys,
-                                 NULL));
+        keys_fetch(problem);
     REQUIRE(cu.cuStreamSynchronize(NULL));
-}
-
-static void trial_measure(Trial *trial, bool is_dense, Timing *best) {
-    Problem problem = trial->subject->problem;
-    trial->dense = is_dense;
-    trial->timing.seconds = median_seconds(trial_run, trial, REPEATS);
-    if (getenv("KILN_BENCH_VERBOSE"))
-        fprintf(stderr, "n %u, %s, %s, batch %u: %.2f ps a sample\n", problem.n,
-                is_dense ? "complex" : "max", WAY_NAMES[trial->timing.way], trial->timing.batch,
-                trial->timing.seconds * 1e12 / problem.n / problem.count);
-    if (!best->batch || trial->timing.seconds < best->seconds)
-        *best = trial->timing;
 }
 
 /* A power of two divides the count, so no trial is left with a partial batch. */
@@ -273,26 +247,139 @@ static uint32_t batch_within(Problem problem, uint64_t samples) {
     return batch;
 }
 
-Baseline baseline_measure(size_t number, bool quick) {
-    Problem problem = subjects[number].problem;
-    Baseline baseline = {.powers = calloc(problem.count, sizeof(float))};
-    uint32_t previous = 0;
-    for (size_t i = 0; i < (quick ? QUICK_BATCHES : COUNT_OF(BATCH_SAMPLES)); i++) {
-        uint32_t batch = batch_within(problem, BATCH_SAMPLES[i]);
+static void subject_compile(Subject *subject) {
+    kiln *k = bench_connect();
+    char n[32];
+    char length[32];
+    char source[sizeof CALLBACK_SOURCE + sizeof KERNEL_SOURCE];
+    snprintf(n, sizeof n, "-DN=%uu", subject->problem.n);
+    snprintf(length, sizeof length, "-DLENGTH=%uu", subject->problem.length);
+    snprintf(source, sizeof source, "%s%s", CALLBACK_SOURCE, KERNEL_SOURCE);
+    CUmodule module = module_build(k, source, (const char *[]){n, length, NULL});
+    REQUIRE(cu.cuModuleGetFunction(&subject->product, module, "product"));
+    REQUIRE(cu.cuModuleGetFunction(&subject->band, module, "band"));
+    REQUIRE(cu.cuModuleGetFunction(&subject->reduce, module, "reduce"));
+    subject->fragment =
+        code_build(k, CALLBACK_SOURCE, (const char *[]){n, length, "-dlto", "-rdc=true", NULL},
+                   KILN_LTOIR, &subject->fragment_size);
+    kiln_close(k);
+}
+
+/* Compiles and plans take most of the benchmark's time, so each subject has a thread for them. */
+static void *subject_prepare(void *argument) {
+    Subject *subject = argument;
+    if (subject->problem.segments > 1)
+        return NULL;
+    REQUIRE(cu.cuCtxSetCurrent(context));
+    subject_compile(subject);
+    for (size_t i = 0, previous = 0; i < COUNT_OF(BATCH_SAMPLES); i++) {
+        uint32_t batch = batch_within(subject->problem, BATCH_SAMPLES[i]);
         for (Way way = 0; way < WAY_COUNT && batch != previous; way++) {
-            Trial trial = {&subjects[number], {0, way, batch}};
-            if (trial_plan(&trial)) {
-                trial_measure(&trial, true, &baseline.dense);
-                trial_measure(&trial, false, &baseline.max);
-            }
-            cu.cufftDestroy(trial.plan);
+            Trial *trial = &subject->trials[subject->trial_count];
+            *trial = (Trial){subject, way, batch};
+            if (trial_plan(trial))
+                subject->trial_count++;
+            else
+                cu.cufftDestroy(trial->plan);
         }
         previous = batch;
     }
-    REQUIRE(!baseline.max.batch);
-    for (uint32_t i = 0; i < problem.count; i++) {
+    REQUIRE(!subject->trial_count);
+    return NULL;
+}
+
+Subject *baseline_subject(Problem problem) {
+    for (size_t i = 0; i < subject_count; i++)
+        if (!memcmp(&subjects[i].problem, &problem, sizeof problem))
+            return &subjects[i];
+    Subject *subject = &subjects[subject_count++];
+    subject->problem = problem;
+    REQUIRE(pthread_create(&subject->preparer, NULL, subject_prepare, subject));
+    return subject;
+}
+
+void baseline_await(void) {
+    for (size_t i = 0; i < subject_count; i++)
+        pthread_join(subjects[i].preparer, NULL);
+}
+
+static void best_keep(double *best, void (*run)(void *), void *trial) {
+    double seconds = median_seconds(run, trial, REPEATS);
+    if (*best == 0 || seconds < *best)
+        *best = seconds;
+}
+
+/* Takes the powers that the last trial left. If an earlier one left some too, they must agree. */
+static void powers_keep(Subject *subject) {
+    size_t pairs = (size_t)subject->problem.count * subject->problem.segments;
+    bool known = subject->baseline.powers;
+    float *powers = known ? subject->baseline.powers : calloc(pairs, sizeof *powers);
+    for (size_t i = 0; i < pairs; i++) {
         uint32_t bits = (uint32_t)(host_keys[i] >> 32);
-        memcpy(&baseline.powers[i], &bits, sizeof bits);
+        float power = 0;
+        memcpy(&power, &bits, sizeof bits);
+        REQUIRE(known && !(power > 0.9999F * powers[i] && power < 1.0001F * powers[i]));
+        powers[i] = power;
     }
+    subject->baseline.powers = powers;
+}
+
+static void fused_run(void *argument) {
+    const FusedTrial *trial = argument;
+    Problem problem = trial->problem;
+    uint32_t pairs = problem.count * problem.segments;
+    CUdeviceptr templates = data + SEGMENT_BYTES;
+    keys_clear(problem);
+    REQUIRE(cu.cuLaunchKernel(trial->function, (pairs + trial->transforms - 1) / trial->transforms,
+                              1, 1, trial->threads, trial->transforms, 1, trial->shared, NULL,
+                              (void *[]){&templates, &data, &keys, &problem.segments, &pairs},
+                              NULL));
+    keys_fetch(problem);
+    REQUIRE(cu.cuStreamSynchronize(NULL));
+}
+
+static void cufftdx_measure(Subject *subject) {
+    Problem problem = subject->problem;
+    if (!cufftdx || problem.length != problem.n / 2 + 1 ||
+        (uint64_t)problem.count * problem.segments > ROWS_MAX)
+        return;
+    for (unsigned points = 8; points <= 32; points *= 2) {
+        FusedTrial trial = {problem};
+        char name[64];
+        CUdeviceptr shape = 0;
+        snprintf(name, sizeof name, "loudest_%u_%u", problem.n, points);
+        if (cu.cuModuleGetFunction(&trial.function, cufftdx, name))
+            continue;
+        snprintf(name, sizeof name, "shape_%u_%u", problem.n, points);
+        REQUIRE(cu.cuModuleGetGlobal(&shape, NULL, cufftdx, name));
+        REQUIRE(cu.cuMemcpyAsync((CUdeviceptr)&trial.threads, shape, 3 * sizeof(uint32_t), NULL));
+        REQUIRE(cu.cuStreamSynchronize(NULL));
+        REQUIRE(cu.cuFuncSetAttribute(
+            trial.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)trial.shared));
+        best_keep(&subject->baseline.cufftdx_max, fused_run, &trial);
+        powers_keep(subject);
+    }
+}
+
+const Baseline *baseline_measure(Subject *subject) {
+    Baseline *baseline = &subject->baseline;
+    if (subject->measured)
+        return baseline;
+    subject->measured = true;
+    for (size_t i = 0; i < subject->trial_count; i++) {
+        Trial *trial = &subject->trials[i];
+        if (trial->way == WAY_BAND)
+            REQUIRE(cu.cuMemsetD32Async(padded, 0, 2 * (size_t)subject->problem.n * trial->batch,
+                                        NULL));
+        trial->dense = 8ULL * subject->problem.n * subject->problem.count <= DENSE_BYTES;
+        if (trial->dense)
+            best_keep(&baseline->cufft_dense, trial_run, trial);
+        trial->dense = false;
+        best_keep(&baseline->cufft_max, trial_run, trial);
+        cu.cufftDestroy(trial->plan);
+    }
+    if (subject->trial_count)
+        powers_keep(subject);
+    cufftdx_measure(subject);
     return baseline;
 }
