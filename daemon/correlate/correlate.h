@@ -4,7 +4,10 @@
 #include "daemon/correlate/callback.h"
 #include "daemon/correlate/peaks.h"
 
-typedef enum { PATH_AUTO, PATH_FUSED, PATH_CUFFT } Path;
+typedef enum { PATH_AUTO, PATH_FUSED, PATH_CUFFT, PATH_SCREEN } Path;
+
+/* How `cluster` thins peaks: by blocks of that many samples, or by PyCBC's findchirp rule. */
+typedef enum { CLUSTER_BLOCKS, CLUSTER_DISTANCE } ClusterRule;
 
 typedef struct {
     Pairs pairs;
@@ -12,10 +15,18 @@ typedef struct {
     OutputKind output;
     CUdeviceptr out; /* rows of samples, or records; zero for none */
     uint64_t out_stride;
+    uint32_t
+        window_length; /* if nonzero, a dense row holds the window alone, and at most so much */
+    Measure measure;
     double threshold;
+    Each thresholds; /* float32, one for each template; without `values`, `threshold` applies */
     uint64_t cluster;
-    Callback *load, *store; /* open, or NULL */
-    const int *socket;      /* the work stops if this hangs up; may be NULL */
+    ClusterRule cluster_rule;
+    bool skip_nonfinite; /* a pair with a NaN or infinity gives no record, or a row of NaN */
+    Series series;       /* with `data`, z is its rows of `pairs.n` times the scale; NaN is a gap */
+    uint32_t first_template, first_segment; /* are added to the row numbers in messages */
+    Callback *load, *store;                 /* open, or NULL */
+    const int *socket;                      /* the work stops if this hangs up; may be NULL */
 } Correlation;
 
 static inline bool output_has_records(OutputKind output) {
@@ -48,8 +59,9 @@ static inline Each each_float(float value) {
 }
 
 /*
- * Queues some rows of a dense output. For records it waits and adds them to `peaks`, so successive
- * calls must go through the rows in order.
+ * Computes some rows and waits for them. Records are added to `peaks`, so successive calls must go
+ * through the rows in order. It fails, naming the row or pair, on input that is not finite and on a
+ * z that does not fit the output.
  */
 bool correlate_rows(const Correlation *correlation, uint64_t first, uint64_t count, Peaks *peaks,
                     Stream *stream, Error *error);

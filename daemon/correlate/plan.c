@@ -2,6 +2,7 @@
 
 #include "daemon/correlate/sizes.h"
 #include "daemon/runtime/gate.h"
+#include "daemon/runtime/reclaim.h"
 #include "daemon/runtime/scratch.h"
 
 enum { SIDES = 2 };
@@ -112,8 +113,8 @@ static cufftResult plan_make(Plan *plan, const PlanSpec *spec) {
     return result ? result : plan_shape(plan, spec);
 }
 
-static bool plan_build(Plan *plan, const PlanSpec *spec, Error *error) {
-    if (!gate_enter(error))
+static bool plan_build(Plan *plan, const PlanSpec *spec, Task *task, Error *error) {
+    if (!gate_acquire(task, error))
         return false;
     cufftResult result = plan_make(plan, spec);
     if (result && result != CUFFT_ALLOC_FAILED && plan->has_callbacks) {
@@ -125,21 +126,22 @@ static bool plan_build(Plan *plan, const PlanSpec *spec, Error *error) {
               device_check(cu.cuStreamSynchronize(NULL), "load an FFT plan", error);
     if (!ok)
         plan_clear(plan);
-    gate_leave();
+    gate_release(task);
     return ok;
 }
 
-static bool plan_prepare(Plan *plan, const PlanSpec *spec, Error *error) {
+static bool plan_prepare(Plan *plan, const PlanSpec *spec, Task *task, Error *error) {
     plan->has_callbacks =
         (spec->load || spec->store) && cu.cufftXtSetJITCallback && shape_is_smooth(&spec->shape);
     const Callback *callbacks[SIDES] = {spec->load, spec->store};
     for (unsigned side = 0; side < SIDES && plan->has_callbacks; side++)
         if (callbacks[side] && !callback_fragment(callbacks[side], &plan->fragments[side], error))
             return false;
-    if (!charge_set(&plan->warm.charge, RESOURCE_DEVICE_MEMORY, plan_estimate(spec), error))
+    if (!charge_resize(task, &plan->warm.charge, RESOURCE_DEVICE_MEMORY, plan_estimate(spec),
+                       error))
         return false;
-    for (unsigned attempt = 0; !plan_build(plan, spec, error);)
-        if (!memory_reclaim(&attempt, error))
+    for (unsigned attempt = 0; !plan_build(plan, spec, task, error);)
+        if (!reclaim_memory(task, &attempt, error))
             return false;
     return true;
 }
@@ -163,23 +165,24 @@ static PlanKey plan_key(const PlanSpec *spec) {
 
 bool plan_acquire(const PlanSpec *spec, Stream *stream, Plan **plan, Error *error) {
     _Static_assert(sizeof(PlanKey) <= WARM_KEY_MAX, "a plan's key must fit");
+    Task *task = stream_task(stream);
     PlanKey key = plan_key(spec);
     Warm *warm = warm_take(&PLAN, &key, sizeof key, stream);
     if (warm) {
-        device_count(COUNTER_PLAN_HITS);
+        task_count(task, COUNTER_PLAN_HITS);
         *plan = CONTAINER_OF(warm, Plan, warm);
         return true;
     }
     Plan *made = calloc(1, sizeof *made);
     if (!made)
         return fail_memory(error);
-    if (!plan_prepare(made, spec, error)) {
+    if (!plan_prepare(made, spec, task, error)) {
         charge_refund(&made->warm.charge);
         plan_destroy(&made->warm);
         return false;
     }
-    device_count(COUNTER_PLAN_BUILDS);
-    warm_add(&made->warm, &PLAN, &key, sizeof key, false);
+    task_count(task, COUNTER_PLAN_BUILDS);
+    warm_insert(&made->warm, &PLAN, &key, sizeof key, false, stream);
     *plan = made;
     return true;
 }
@@ -203,14 +206,15 @@ bool plan_execute(Plan *plan, CUdeviceptr input, CUdeviceptr output, bool invers
     CLEANUP(scratch_release) Scratch work = {0};
     if (plan->work_size && !scratch_acquire(&work, plan->work_size, stream, error))
         return false;
+    Task *task = stream_task(stream);
     bool first = !plan->used[inverse];
-    if (first && !gate_enter(error))
+    if (first && !gate_acquire(task, error))
         return false;
     bool ok = stream_begin(stream, blame, error) &&
               device_check_fft(plan_queue(plan, input, output, inverse, work.address, stream),
                                "run an FFT", error);
     if (first)
-        gate_leave();
+        gate_release(task);
     plan->used[inverse] |= ok;
     return ok;
 }

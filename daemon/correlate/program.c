@@ -30,7 +30,7 @@ bool program_add(Str key, Artifact *artifact, Stream *stream, Program **program,
         return fail_memory(error);
     }
     (*program)->module = module;
-    warm_add(&(*program)->warm, &PROGRAM, key.data, key.size, !module->global_count);
+    warm_insert(&(*program)->warm, &PROGRAM, key.data, key.size, !module->global_count, stream);
     return true;
 }
 
@@ -49,7 +49,8 @@ bool program_acquire(const char *source, const Macro *macros, size_t count, Stre
         options[i + 1] = texts[i];
     }
     Artifact *artifact = NULL;
-    return artifact_compile(str_from(source), options, true, &artifact, error) &&
+    return artifact_of_source(stream_task(stream), str_from(source), options, true, &artifact,
+                              error) &&
            program_add(key, artifact, stream, program, error);
 }
 
@@ -81,10 +82,6 @@ bool program_run(const char *source, const char *kernel, uint64_t threads, const
               program_launch(program, launch, stream, error);
     program_release(program, stream);
     return ok;
-}
-
-bool helpers_acquire(Stream *stream, Program **program, Error *error) {
-    return program_acquire(helpers_source, NULL, 0, stream, program, error);
 }
 
 bool helper_launch(const char *kernel, uint64_t threads, const void *params, Stream *stream,

@@ -42,8 +42,6 @@ bool program_launch(const Program *program, ProgramLaunch launch, Stream *stream
 bool program_run(const char *source, const char *kernel, uint64_t threads, const void *params,
                  Stream *stream, Error *error);
 
-/* The kernels of kernels/helpers.cu. */
-bool helpers_acquire(Stream *stream, Program **program, Error *error);
-/* Runs one of them with at least that many threads. */
+/* The same for kernels/helpers.cu. */
 bool helper_launch(const char *kernel, uint64_t threads, const void *params, Stream *stream,
                    Error *error);

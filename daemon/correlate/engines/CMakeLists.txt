@@ -1,4 +1,5 @@
-target_sources(kiln_correlate PRIVATE chirp.c engine.c fused.c library.c mixed.c sources.c)
+target_sources(kiln_correlate PRIVATE
+  ../range.c ../slice.c chirp.c engine.c fused.c library.c mixed.c screen.c sources.c)
 
 file(GLOB kernels CONFIGURE_DEPENDS ../kernels/*)
 set_source_files_properties(sources.c TARGET_DIRECTORY kiln_correlate PROPERTIES

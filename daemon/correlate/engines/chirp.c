@@ -1,6 +1,6 @@
 /*
  * The fused path for lengths with large prime factors: Bluestein's method on the kernels for powers
- * of two, as kernels/roles.cu explains it. No kernel depends on n itself.
+ * of two, as kernels/modes.cu explains it. No kernel depends on n itself.
  */
 #include "daemon/correlate/engines/engine.h"
 #include "daemon/correlate/engines/sources.h"
@@ -12,13 +12,13 @@ static uint32_t chirp_size(const Pairs *pairs) {
     return (uint32_t)power_of_two_above(pairs->n + pairs_stored_bins(pairs) - 1);
 }
 
-bool chirp_serves(const Correlation *correlation) {
-    uint32_t size = chirp_size(&correlation->pairs);
-    return fused_serves(size, true) && fused_serves(size, false);
+bool chirp_serves(const Engine *engine) {
+    uint32_t size = chirp_size(&engine->correlation->pairs);
+    return fused_serves(engine->device, size, true) && fused_serves(engine->device, size, false);
 }
 
-bool chirp_fits_a_block(const Correlation *correlation) {
-    return fused_fits_a_block(chirp_size(&correlation->pairs));
+bool chirp_fits_a_block(const Engine *engine) {
+    return fused_fits_a_block(engine->device, chirp_size(&engine->correlation->pairs));
 }
 
 static bool chirp_run(Engine *engine, PairsParams *params, Error *error) {
@@ -58,17 +58,17 @@ static bool tables_queue(Engine *engine, uint32_t size, Error *error) {
 bool chirp_open(Engine *engine, uint64_t pairs, Error *error) {
     const Correlation *correlation = engine->correlation;
     uint32_t size = chirp_size(&correlation->pairs);
-    bool both = fused_fits_a_block(size);
+    bool both = fused_fits_a_block(engine->device, size);
     FusedSpec spread = {MODE_SPREAD, size, size, true};
     FusedSpec last = {both ? MODE_BOTH : MODE_GATHER, size, correlation->pairs.n,
-                      output_is_dense(correlation->output)};
+                      output_is_dense(correlation->output), correlation->measure};
     if (!fused_open(&engine->fused[0], last, pairs, engine->stream, error) ||
         (!both && !fused_open(&engine->fused[1], spread, pairs, engine->stream, error)))
         return false;
     engine->run = chirp_run;
-    engine->span_max = launch_pairs(both ? 2 * size : size);
+    engine->span_max = launch_pairs(engine->device, both ? 2 * size : size);
     if (!both)
-        engine->span_max = min_u64(engine->span_max, batch_pairs(size));
+        engine->span_max = min_u64(engine->span_max, batch_pairs(engine->device, size));
     engine->cells_per_pair = fused_cells(engine->fused);
     return tables_queue(engine, size, error);
 }

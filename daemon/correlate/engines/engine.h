@@ -17,9 +17,18 @@ typedef struct {
 /* The cuFFT path's products, if they have rows of their own in `work`. */
 typedef struct {
     bool apart;
+    bool wide; /* they are formed in double precision */
     uint64_t rows;
     uint64_t cleared; /* rows that are zero past the stored bins */
 } Products;
+
+/* The screen's settings, and what it has learnt from the chunks so far. */
+typedef struct {
+    Screen screen;
+    uint64_t trial; /* pairs in a chunk that is to show whether the screen pays */
+    bool pays;
+    uint64_t pause; /* pairs that are still to go without it */
+} Screener;
 
 typedef struct Engine Engine;
 
@@ -30,40 +39,58 @@ struct Engine {
      */
     bool (*run)(Engine *engine, PairsParams *params, Error *error);
     uint64_t span_max;
+    bool steady; /* its rounding may depend on its spans, so they do not shrink for other clients */
     uint32_t cells_per_pair; /* that it fills for `max` */
     const Correlation *correlation;
     Stream *stream;
+    const Device *device;
     Program *program;
     Scratch work;
-    Fused fused[2]; /* Bluestein's method may need both */
+    Fused fused[2]; /* the screen needs both, and Bluestein's method may */
     union {
         Chirp chirp;       /* chirp.c's */
         Tile tiles[2];     /* mixed.c's; the second is empty if one pass does */
         Products products; /* library.c's */
+        Screener screener; /* screen.c's */
     };
 };
 
-/* Completes an engine that has its `correlation` and `stream`. Close it either way. */
+/* Completes an engine that has its `correlation`, `stream` and `device`. Close it either way. */
 bool engine_open(Engine *engine, uint64_t pairs, Error *error);
+/* The same for a request that only the wide kernels of kernels/range.cu can serve. */
+bool engine_open_wide(Engine *engine, uint64_t pairs, Error *error);
 /* Queues the span's first pairs, fewer if memory is short, and cuts it down to those. */
 bool engine_run(Engine *engine, PairsParams *params, Error *error);
 void engine_close(Engine *engine);
 
+/* The pairs from number `first` of the request on, as many of `count` as a span can have. */
+Span span_at(const Pairs *pairs, uint64_t first, uint64_t count);
 /* Counting from the request's first. */
 uint64_t span_first_pair(const PairsParams *params);
-/* Pairs that take a millisecond or two, after which other clients get a turn. */
-uint64_t launch_pairs(uint32_t n);
+/* Pairs that take a millisecond or two. */
+uint64_t launch_pairs(const Device *gpu, uint32_t n);
+/* As many of them as one launch may take now: fewer while other clients want their turn. */
+uint64_t launch_share(const Engine *engine, uint64_t pairs);
 /* A power of two of them, whose rows take a small share of the device's memory. */
-uint64_t batch_pairs(uint32_t n);
+uint64_t batch_pairs(const Device *gpu, uint32_t n);
 
 /* engine_open picks the kernel for a power of two, or one of these. */
 bool mixed_open(Engine *engine, Error *error);
 bool chirp_open(Engine *engine, uint64_t pairs, Error *error);
-void library_open(Engine *engine, uint64_t pairs);
+void library_open(Engine *engine, uint64_t pairs, bool wide);
+/* Puts the screen in front of the kernel for a power of two, which is open. */
+bool screen_open(Engine *engine, uint64_t pairs, Error *error);
+
+/* Runs a kernel whose threads each take `points` of the first `length` of a row of the span. */
+bool rows_launch(const char *kernel, PairsParams *params, uint32_t length, uint32_t points,
+                 Stream *stream, Error *error);
 
 /* Whether they have a kernel for this request. If so, the first fills `tiles`. */
 bool mixed_plan(Engine *engine);
-bool chirp_serves(const Correlation *correlation);
+bool chirp_serves(const Engine *engine);
+bool screen_serves(const Engine *engine);
+/* Whether the screen also is likely to save time. */
+bool screen_is_worth(const Engine *engine, uint64_t pairs);
 /* A prime that leaves room for few threads loses to Bluestein's method, if that fits a block. */
 bool tile_is_slow(const Tile *tile);
-bool chirp_fits_a_block(const Correlation *correlation);
+bool chirp_fits_a_block(const Engine *engine);

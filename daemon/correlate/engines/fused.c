@@ -8,20 +8,45 @@ enum {
     LARGEST_BLOCK_LOG = 9,
 };
 
+/* The fastest layouts on an H100. Dense outputs take the one for records unless they have their
+ * own. */
+typedef struct {
+    Layout records, dense;
+} Layouts;
+
 // clang-format off
-/* By the logarithm of n, as timed on an H100: for records, and for dense outputs if that differs. */
-static const Layout LAYOUTS[][2] = {
-    [1] = {{1, 7}}, {{2, 7}}, {{2, 7}}, {{2, 7}}, {{3, 7}}, {{4, 7}}, {{4, 7}}, {{5, 7}}, {{5, 7}},
-    [10] = {{5, 6}}, {{5, 6}}, {{5, 7}}, {{5, 8}}, {{5, 9}},
-    [15] = {{5, 9, 1}},
-    [16] = {{5, 6, 0, 5}, {5, 6, 0, 8}},
-    [17] = {{5, 7, 0, 5}, {5, 7, 0, 9}},
-    [18] = {{5, 8, 0, 5}, {5, 8, 0, 9}},
-    [19] = {{5, 8, 0, 9}},
-    [20] = {{5, 8, 0, 8}, {5, 8, 0, 10}},
-    [21] = {{5, 8, 0, 8}, {5, 9, 0, 10}},
-    [22] = {{5, 9, 0, 9}, {5, 9, 0, 11}},
+/* By the base-2 logarithm of n. */
+static const Layouts LAYOUTS[] = {
+    /* A block holds several transforms. */
+    [1]  = {{.points = 1, .threads = 7}},
+    [2]  = {{.points = 2, .threads = 7}},
+    [3]  = {{.points = 2, .threads = 7}},
+    [4]  = {{.points = 2, .threads = 7}},
+    [5]  = {{.points = 3, .threads = 7}},
+    [6]  = {{.points = 4, .threads = 7}},
+    [7]  = {{.points = 4, .threads = 7}},
+    [8]  = {{.points = 5, .threads = 7}},
+    [9]  = {{.points = 5, .threads = 7}},
+    [10] = {{.points = 5, .threads = 6}},
+    /* A block holds one transform. */
+    [11] = {{.points = 5, .threads = 6}},
+    [12] = {{.points = 5, .threads = 7}},
+    [13] = {{.points = 5, .threads = 8}},
+    [14] = {{.points = 5, .threads = 9}},
+    /* Two blocks share one. */
+    [15] = {{.points = 5, .threads = 9, .folds = 1}},
+    /* A transform takes two passes. */
+    [16] = {{.points = 5, .threads = 6, .first_pass = 5}, {.points = 5, .threads = 6, .first_pass = 8}},
+    [17] = {{.points = 5, .threads = 7, .first_pass = 5}, {.points = 5, .threads = 7, .first_pass = 9}},
+    [18] = {{.points = 5, .threads = 8, .first_pass = 5}, {.points = 5, .threads = 8, .first_pass = 9}},
+    [19] = {{.points = 5, .threads = 8, .first_pass = 9}},
+    [20] = {{.points = 5, .threads = 8, .first_pass = 8}, {.points = 5, .threads = 8, .first_pass = 10}},
+    [21] = {{.points = 5, .threads = 8, .first_pass = 8}, {.points = 5, .threads = 9, .first_pass = 10}},
+    [22] = {{.points = 5, .threads = 9, .first_pass = 9}, {.points = 5, .threads = 9, .first_pass = 11}},
 };
+
+/* The screen cannot fold, so it takes two passes there. */
+static const Layout SCREEN_UNFOLDED = {.points = 5, .threads = 5, .first_pass = 5};
 // clang-format on
 
 static uint64_t layout_tile(Layout layout) {
@@ -31,38 +56,46 @@ static uint64_t layout_tile(Layout layout) {
 /* A tile with its gaps, and room to stagger the columns of pass two. */
 static uint32_t layout_shared(Layout layout, uint32_t n) {
     uint64_t points = layout_tile(layout) + (1U << layout.threads);
-    if (layout.n1)
-        points += layout_tile(layout) / (n >> layout.n1) * WARP;
+    if (layout.first_pass)
+        points += layout_tile(layout) / (n >> layout.first_pass) * WARP;
     return (uint32_t)points * COMPLEX_SIZE;
 }
 
-static bool layout_fits(Layout layout, uint32_t n) {
-    return layout_shared(layout, n) < (uint32_t)device.shared_max;
+static bool layout_fits(const Device *gpu, Layout layout, uint32_t n) {
+    return layout_shared(layout, n) < (uint32_t)gpu->shared_max;
 }
 
 /* Devices with less shared memory than an H100 get smaller tiles. */
-static Layout layout_for(uint32_t n, bool dense) {
-    const Layout *choices = LAYOUTS[__builtin_ctz(n)];
-    Layout layout = choices[dense && choices[1].points];
-    if (!layout_fits(layout, n) && layout.threads == LARGEST_BLOCK_LOG) {
+static Layout layout_for(const Device *gpu, uint32_t n, bool dense) {
+    const Layouts *choices = &LAYOUTS[__builtin_ctz(n)];
+    Layout layout = dense && choices->dense.points ? choices->dense : choices->records;
+    if (!layout_fits(gpu, layout, n) && layout.threads == LARGEST_BLOCK_LOG) {
         layout.threads--;
-        layout.folds += !layout.n1;
+        layout.folds += !layout.first_pass;
     }
     return layout;
 }
 
-bool fused_serves(uint32_t n, bool dense) {
+bool fused_serves(const Device *gpu, uint32_t n, bool dense) {
     return n > 1 && !(n & (n - 1)) && (size_t)__builtin_ctz(n) < COUNT_OF(LAYOUTS) &&
-           layout_fits(layout_for(n, dense), n);
+           layout_fits(gpu, layout_for(gpu, n, dense), n);
 }
 
-bool fused_fits_a_block(uint32_t n) {
-    Layout layout = layout_for(n, false);
-    return !layout.folds && !layout.n1;
+bool fused_fits_a_block(const Device *gpu, uint32_t n) {
+    Layout layout = layout_for(gpu, n, false);
+    return !layout.folds && !layout.first_pass;
 }
 
-static uint64_t layout_resident(Layout layout) {
-    return (uint64_t)device.multiprocessors * (RESIDENT_THREADS >> layout.threads);
+static Layout layout_for_screen(const Device *gpu, uint32_t n) {
+    return LAYOUTS[__builtin_ctz(n)].records.folds ? SCREEN_UNFOLDED : layout_for(gpu, n, false);
+}
+
+bool fused_screens(const Device *gpu, uint32_t n) {
+    return fused_serves(gpu, n, false) && !layout_for_screen(gpu, n).folds;
+}
+
+static uint64_t layout_resident(const Device *gpu, Layout layout) {
+    return (uint64_t)gpu->multiprocessors * (RESIDENT_THREADS >> layout.threads);
 }
 
 uint32_t fused_cells(const Fused *fused) {
@@ -79,8 +112,12 @@ bool fused_launch(const Fused *fused, PairsParams *params, Stream *stream, Error
                             .threads = 1U << layout.threads,
                             .shared = layout_shared(layout, n),
                             .parameter = params};
-    if (layout.n1) {
-        launch.blocks = min_u64(launch.blocks, layout_resident(layout));
+    if (layout.first_pass) {
+        /* These blocks stay to the end, so beside other clients some room is left for theirs. */
+        uint64_t resident = layout_resident(stream_device(stream), layout);
+        if (task_has_company(stream_task(stream)))
+            resident -= min_u64(RESIDENT_THREADS >> layout.threads, resident - 1);
+        launch.blocks = min_u64(launch.blocks, resident);
         params->chains = (u32)min_u64(fused->chains, params->span.count);
         params->work = fused->work.address;
         params->counters = params->work + fused->chains * n * COMPLEX_SIZE;
@@ -97,26 +134,34 @@ static bool fused_compile(Fused *fused, FusedSpec spec, Stream *stream, Error *e
                             {"LOG_POINTS", layout.points},
                             {"LOG_THREADS", layout.threads},
                             {"LOG_FOLDS", layout.folds},
-                            {"LOG_N1", layout.n1},
+                            {"LOG_N1", layout.first_pass},
                             {"BLOCKS", RESIDENT_THREADS >> layout.threads},
                             {"MODE", spec.mode},
+                            {"MEASURE", spec.measure},
+                            {"LIVE_POINTS", spec.live_points},
+                            {"SHARED", spec.shared},
+                            {"PREFETCH", 0},
+                            {"UNGUARDED", 1},
                             {"QUARTERS", divide_up(4 * (uint64_t)spec.samples, spec.n)}};
-    return program_acquire(layout.n1 ? engine_two_pass_source : engine_one_pass_source, macros,
-                           COUNT_OF(macros), stream, &fused->program, error);
+    const char *source = layout.first_pass ? engine_two_pass_source : engine_one_pass_source;
+    if (spec.live_points)
+        source = layout.first_pass ? engine_two_pass_screen_source : engine_one_pass_screen_source;
+    return program_acquire(source, macros, COUNT_OF(macros), stream, &fused->program, error);
 }
 
 bool fused_open(Fused *fused, FusedSpec spec, uint64_t pairs, Stream *stream, Error *error) {
     uint32_t n = spec.n;
-    Layout layout = layout_for(n, spec.dense);
+    const Device *gpu = stream_device(stream);
+    Layout layout = spec.live_points ? layout_for_screen(gpu, n) : layout_for(gpu, n, spec.dense);
     *fused = (Fused){n, layout};
     if (!fused_compile(fused, spec, stream, error))
         return false;
-    if (!layout.n1)
+    if (!layout.first_pass)
         return true;
     /* As many chains as give every resident block a task. They must stay in the cache. */
-    uint64_t chains = items_within(layout_resident(layout) * layout_tile(layout), n);
+    uint64_t chains = items_within(layout_resident(gpu, layout) * layout_tile(layout), n);
     /* One more shortens the waits, unless dense rows pass through the cache as well. */
-    chains += !spec.dense && (chains + 1) * n * COMPLEX_SIZE <= (uint64_t)device.l2_size / 2;
+    chains += !spec.dense && (chains + 1) * n * COMPLEX_SIZE <= (uint64_t)gpu->l2_size / 2;
     fused->chains = min_u64(chains, pairs);
     uint64_t size = fused->chains * n * COMPLEX_SIZE + (chains + 1) * sizeof(u32[CHAIN_WORDS]);
     return scratch_acquire(&fused->work, size, stream, error);

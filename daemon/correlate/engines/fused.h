@@ -5,12 +5,18 @@
 #include "daemon/correlate/program.h"
 #include "daemon/runtime/scratch.h"
 
-/*
- * Base-2 logarithms, as the kernels name them. Only the two-pass kernel has `n1`. A short first
- * pass reads templates in long runs; a short second pass writes samples in long runs.
- */
+enum { FUSED_POINTS = 32 }; /* that a thread holds, from n = 2^8 on */
+
+/* How a transform is cut up. Each field is a base-2 logarithm. */
 typedef struct {
-    uint8_t points, threads, folds, n1;
+    uint8_t points;  /* that one thread holds */
+    uint8_t threads; /* in a block */
+    uint8_t folds;   /* blocks that share a transform, each giving every so many samples */
+    /*
+     * The length of the first of two passes, or zero for the one-pass kernel. A short first pass
+     * reads templates in long runs; a long one lets the second write samples in long runs.
+     */
+    uint8_t first_pass;
 } Layout;
 
 typedef struct {
@@ -26,11 +32,16 @@ typedef struct {
     uint32_t n;
     uint32_t samples; /* the first so many are needed */
     bool dense;       /* and are written as rows */
+    Measure measure;
+    uint32_t live_points; /* nonzero for the screen: of each thread, those that the bands reach */
+    SharedRow shared;
 } FusedSpec;
 
-bool fused_serves(uint32_t n, bool dense);
+bool fused_serves(const Device *gpu, uint32_t n, bool dense);
 /* Whether one block holds a whole transform of this length, which it serves, as MODE_BOTH needs. */
-bool fused_fits_a_block(uint32_t n);
+bool fused_fits_a_block(const Device *gpu, uint32_t n);
+/* Whether it also has a half-precision kernel for this length. */
+bool fused_screens(const Device *gpu, uint32_t n);
 
 /* Prepares for launches of up to `pairs`. Close it either way. */
 bool fused_open(Fused *fused, FusedSpec spec, uint64_t pairs, Stream *stream, Error *error);

@@ -87,26 +87,27 @@ static uint32_t tile_resident(const Tile *tile) {
 }
 
 /* Columns that lie side by side begin in banks that are evenly spread. */
-static bool tile_shape(Tile *tile, uint32_t columns, bool side_by_side) {
+static bool tile_shape(const Device *gpu, Tile *tile, uint32_t columns, bool side_by_side) {
     tile->columns = columns;
     tile->pitch = tile->radices[0] * (tile->length / tile->radices[0] | 1);
     if (side_by_side)
         tile->pitch = (uint32_t)(round_up(tile->pitch, BANKS) + items_within(BANKS, columns));
-    uint64_t blocks = (uint32_t)device.shared_max / (tile_shared(tile) + SHARED_RESERVED);
+    uint64_t blocks = (uint32_t)gpu->shared_max / (tile_shared(tile) + SHARED_RESERVED);
     tile->blocks = (uint32_t)min_u64(blocks, BLOCKS_MAX);
     tile->threads = blocks ? tile_resident(tile) / tile->blocks / WARP * WARP : 0;
     return blocks > 0;
 }
 
-static bool tile_plan(Tile *tile, uint32_t length, Aim aim) {
+static bool tile_plan(const Device *gpu, Tile *tile, uint32_t length, Aim aim) {
     *tile = (Tile){.length = length};
     if (!radices_plan(tile, aim.radix_max))
         return false;
     uint64_t columns = items_within(aim.points, length);
     if (!aim.fewest_columns)
-        return tile_shape(tile, (uint32_t)columns, false);
+        return tile_shape(gpu, tile, (uint32_t)columns, false);
     columns = max_u64(min_u64(power_of_two_below(columns), WARP), aim.fewest_columns);
-    return tile_shape(tile, (uint32_t)columns, true) || tile_shape(tile, SECTOR_POINTS, true);
+    return tile_shape(gpu, tile, (uint32_t)columns, true) ||
+           tile_shape(gpu, tile, SECTOR_POINTS, true);
 }
 
 /* A small first radix keeps few loads in flight. */
@@ -115,18 +116,18 @@ static uint32_t tile_cost(const Tile *tile) {
 }
 
 /* The shorter pass is the one that gains more from long runs: of templates, or of dense rows. */
-static bool tiles_plan(Tile tiles[2], uint32_t n, bool dense) {
+static bool tiles_plan(const Device *gpu, Tile tiles[2], uint32_t n, bool dense) {
     tiles[1] = (Tile){0};
     if (n < 2 || n > LENGTH_MAX)
         return false;
-    if (tile_plan(&tiles[0], n, WHOLE))
+    if (tile_plan(gpu, &tiles[0], n, WHOLE))
         return true;
     uint32_t best = UINT32_MAX;
     for (uint32_t length = 2; length * length <= n; length++) {
         Tile shorter;
         Tile longer;
-        if (n % length || !tile_plan(&longer, n / length, dense ? IN_RUNS : TO_RECORDS) ||
-            !tile_plan(&shorter, length, IN_RUNS) ||
+        if (n % length || !tile_plan(gpu, &longer, n / length, dense ? IN_RUNS : TO_RECORDS) ||
+            !tile_plan(gpu, &shorter, length, IN_RUNS) ||
             tile_cost(&shorter) + tile_cost(&longer) >= best)
             continue;
         best = tile_cost(&shorter) + tile_cost(&longer);
@@ -148,7 +149,7 @@ bool mixed_plan(Engine *engine) {
     if (last.n != n || last.dense != dense) {
         last.n = n;
         last.dense = dense;
-        last.found = tiles_plan(last.tiles, n, dense);
+        last.found = tiles_plan(engine->device, last.tiles, n, dense);
     }
     if (last.found)
         memcpy(engine->tiles, last.tiles, sizeof last.tiles);
@@ -204,9 +205,9 @@ bool mixed_open(Engine *engine, Error *error) {
     uint32_t n = engine->correlation->pairs.n;
     const Tile *tiles = engine->tiles;
     engine->run = mixed_run;
-    engine->span_max = launch_pairs(n);
+    engine->span_max = launch_pairs(engine->device, n);
     if (tiles[1].length)
-        engine->span_max = min_u64(engine->span_max, batch_pairs(n));
+        engine->span_max = min_u64(engine->span_max, batch_pairs(engine->device, n));
     engine->cells_per_pair = tiles_cells(tiles);
     const Macro macros[] = {{"RADICES_1", tile_radices(&tiles[0])},
                             {"RADICES_2", tile_radices(&tiles[1])},
@@ -217,7 +218,8 @@ bool mixed_open(Engine *engine, Error *error) {
                             {"THREADS_1", tiles[0].threads},
                             {"THREADS_2", tiles[1].threads},
                             {"BLOCKS_1", tiles[0].blocks},
-                            {"BLOCKS_2", tiles[1].blocks}};
+                            {"BLOCKS_2", tiles[1].blocks},
+                            {"MEASURE", engine->correlation->measure}};
     return program_acquire(engine_mixed_source, macros, COUNT_OF(macros), engine->stream,
                            &engine->program, error);
 }

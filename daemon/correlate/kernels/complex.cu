@@ -32,6 +32,16 @@ template <typename T> INLINE T *settled(T *pointer) {
     return pointer;
 }
 
+INLINE void cache_prefetch(const void *address) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+INLINE float not_a_number() {
+    return __uint_as_float(0x7fffffff);
+}
+
 INLINE float2 plus(float2 a, float2 b) {
     return make_float2(a.x + b.x, a.y + b.y);
 }

@@ -18,60 +18,39 @@ HELPER finish_max(const PairsParams params) {
         if (cell.key > best.key)
             best = cell;
     }
-    u32 power = lanes_max(key_power(best.key), params.lanes);
-    u32 earliest = lanes_max(key_power(best.key) == power ? (u32)best.key : 0, params.lanes);
-    bool chosen = earliest ? best.key == ((u64)power << 32 | earliest) : piece.lane == 0;
+    u32 rank = lanes_max(key_rank(best.key), params.lanes);
+    u32 earliest = lanes_max(key_rank(best.key) == rank ? (u32)best.key : 0, params.lanes);
+    bool chosen = earliest ? best.key == ((u64)rank << 32 | earliest) : piece.lane == 0;
     if (!live || !chosen)
         return;
     Record record = record_of(params, piece.number, best);
-    if (power >= POWER_INFINITE) {
-        atomicAdd(&sink.totals->nonfinite, 1u);
-        record.index = RECORD_VOID;
-    }
+    record.re *= sink.gain;
+    record.im *= sink.gain;
     if (record.index == RECORD_VOID)
         atomicAdd(&sink.totals->listed, 1u);
     sink.list[piece.number] = record;
 }
 
-/* A thread for each cell. A neighbour that is empty stayed below the threshold, so it is quieter.
- */
+/* A thread for each cell. An empty neighbour stayed below the threshold, so it is quieter. */
 HELPER finish_clusters(const PairsParams params) {
     const Sink &sink = params.sink;
     u32 number = piece_of(1).number;
     u32 row = number / sink.cells_per_row, block = number % sink.cells_per_row;
-    if (row >= sink.rows)
-        return;
     const Cell *cell = sink.cells + number;
-    if (sink.tallies[row] & TALLY_NONFINITE) {
-        if (block == 0)
-            atomicAdd(&sink.totals->nonfinite, 1u);
+    if (row >= sink.rows || !cell->key)
         return;
-    }
-    if (!cell->key)
-        return;
-    u32 power = key_power(cell->key);
+    u32 rank = key_rank(cell->key);
     u64 before = block ? cell[-1].key : 0, after = block + 1 < sink.cells_per_row ? cell[1].key : 0;
-    if ((before && key_power(before) >= power) || key_power(after) > power)
+    if ((before && key_rank(before) >= rank) || key_rank(after) > rank)
         return;
     atomicAdd(&sink.totals->total, 1ull);
-    list_add(sink, record_of(params, row, *cell), power);
+    list_add(sink, record_of(params, row, *cell));
 }
 
-/* Sums the tallies, and voids what a row listed before it turned out not to be finite. */
+/* Sums the tallies, a thread for each row. */
 HELPER finish_peaks(const PairsParams params) {
     const Sink &sink = params.sink;
-    u32 first = piece_of(1).number, threads = gridDim.x * HELPER_THREADS;
-    for (u32 row = first; row < sink.rows; row += threads) {
-        u32 tally = sink.tallies[row];
-        if (tally & TALLY_NONFINITE)
-            atomicAdd(&sink.totals->nonfinite, 1u);
-        else if (tally)
-            atomicAdd(&sink.totals->total, (u64)tally);
-    }
-    for (u32 i = first; i < min(sink.totals->listed, sink.capacity); i += threads) {
-        Record &record = sink.list[i];
-        Pair pair = pair_of(params.pairs, record.template_index, record.segment_index);
-        if (sink.tallies[pair.row - sink.first_row] & TALLY_NONFINITE)
-            record.index = RECORD_VOID;
-    }
+    u32 row = piece_of(1).number;
+    if (row < sink.rows && sink.tallies[row])
+        atomicAdd(&sink.totals->total, (u64)sink.tallies[row]);
 }

@@ -19,6 +19,8 @@ INLINE Pair pair_of(const Pairs &pairs, u32 t, u32 s) {
 
 /* The pair that is `number` pairs into the launch. */
 INLINE Pair pair_at(const PairsParams &params, u32 number) {
+    if (params.span.list)
+        number = params.span.list[number];
     u32 t = params.span.first_template, s = params.span.first_segment + number;
     u32 segments = params.pairs.segments.count;
     if (params.pairs.zip)
@@ -38,6 +40,23 @@ INLINE const float2 *pair_segment(const Pairs &pairs, Pair pair) {
 
 INLINE float pair_scale(const Pairs &pairs, Pair pair) {
     return __uint_as_float(each_get(pairs.scale, pair.row));
+}
+
+INLINE int pair_exponent(const Pairs &pairs, Pair pair) {
+    return (int)each_get(pairs.exponent, pair.row);
+}
+
+/* scale · 2^(exponent + more). Past the limits no z that is not zero would fit float32 anyway. */
+INLINE double pair_scale_wide(const Pairs &pairs, Pair pair, int more = 0) {
+    long long exponent = (long long)pair_exponent(pairs, pair) + more;
+    exponent = exponent < -700 ? -700 : exponent > 700 ? 700 : exponent;
+    return pair_scale(pairs, pair) * __longlong_as_double((exponent + 1023) << 52);
+}
+
+/* conj(h) · s, which neither overflows nor underflows. */
+INLINE double2 product_wide(float2 h, float2 s) {
+    return make_double2((double)h.x * s.x + (double)h.y * s.y,
+                        (double)h.x * s.y - (double)h.y * s.x);
 }
 
 /* The bins that count. `from` may be past `to`. */
@@ -89,8 +108,10 @@ template <bool LONG = false> INLINE float2 product_at(Factors factors, u32 k, bo
     return conjugate_times(h, s);
 }
 
+/* A scale that is too large turns z into NaN, which sends the pair to the wide kernels. */
 template <int LIVE, int POINTS> INLINE void scale_first(float2 (&v)[POINTS], float scale) {
     if (scale != 1) {
+        scale = fabsf(scale) <= FAST_SCALE_MAX ? scale : not_a_number();
 #pragma unroll
         for (int i = 0; i < LIVE; i++)
             v[i] = scaled(v[i], scale);

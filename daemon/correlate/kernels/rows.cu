@@ -1,17 +1,5 @@
 /* The kernels before and after cuFFT, and the one that fills the tables of Bluestein's method. */
 
-#define HELPER extern "C" __global__ void __launch_bounds__(HELPER_THREADS)
-
-/* A helper's threads work in groups of `lanes`, each group on one piece. */
-struct Piece {
-    u32 number, lane;
-};
-
-INLINE Piece piece_of(u32 lanes) {
-    u32 thread = blockIdx.x * HELPER_THREADS + threadIdx.x;
-    return {thread >> __popc(lanes - 1), thread & (lanes - 1)};
-}
-
 /* The POINTS of the first `length` in a row of `work` that this thread takes, `lanes` apart. */
 struct Stretch {
     Pair pair;
@@ -36,13 +24,26 @@ HELPER product_rows(const PairsParams params) {
         return;
     float2 product[PRODUCT_POINTS];
     product_gather(product, params.pairs, stretch.pair, stretch.first, params.lanes);
+    if (ranks_of<MEASURE_MAGNITUDE>(product).largest >= params.sink.ceiling)
+        params.sink.totals->suspect = 1;
 #pragma unroll
     for (u32 i = 0; i < PRODUCT_POINTS; i++)
         if (stretch.first + i * params.lanes < params.bins)
             stretch.work[i * params.lanes] = product[i];
 }
 
-HELPER sink_rows(const PairsParams params) {
+/*
+ * Checks the range of rows that cuFFT wrote straight to the output, a thread for each. Products
+ * that passed the check above cannot add up to an overflow, and one sample shows that a row is not
+ * faint.
+ */
+HELPER probe_rows(const PairsParams params) {
+    u32 number = piece_of(1).number;
+    if (number < params.span.count)
+        range_check(params.sink, power_of(params.work[(u64)number * params.pairs.n]));
+}
+
+template <int BY> INLINE void rows_sink(const PairsParams &params) {
     Stretch stretch = stretch_of<SINK_POINTS>(params, params.pairs.n);
     float2 z[SINK_POINTS];
 #pragma unroll
@@ -50,11 +51,19 @@ HELPER sink_rows(const PairsParams params) {
         bool stored = stretch.live && stretch.first + i * params.lanes < params.pairs.n;
         z[i] = stored ? __ldg(stretch.work + i * params.lanes) : make_float2(0, 0);
     }
-    sink_samples(params, stretch.pair, stretch.live, stretch.first, params.lanes, stretch.cell,
-                 params.lanes, z);
+    sink_samples<BY>(params, stretch.pair, stretch.live, stretch.first, params.lanes, stretch.cell,
+                     params.lanes, z);
 }
 
-/* The table of roles.cu, and what is to become its spectrum. The phase is kept exact. */
+HELPER sink_rows(const PairsParams params) {
+    rows_sink<MEASURE_MAGNITUDE>(params);
+}
+
+HELPER sink_rows_by_real(const PairsParams params) {
+    rows_sink<MEASURE_REAL>(params);
+}
+
+/* The table of modes.cu, and what is to become its spectrum. The phase is kept exact. */
 HELPER chirp_fill(const PairsParams params) {
     const Chirp &chirp = params.chirp;
     u32 m = piece_of(1).number, n = params.pairs.n;

@@ -1,22 +1,49 @@
 /*
- * Turns samples that are still in registers into the request's output. Both paths end here.
+ * Turns samples that are still in registers into the request's output. All float32 kernels end
+ * here.
  *
- * Every thread first takes the largest power of each group of its samples, at three instructions a
+ * Samples are compared by rank, an unsigned number that orders them as the request's measure does.
+ * Every thread first takes the largest rank of each group of its samples, at three instructions a
  * sample. Indices and values are looked for only in the rare groups that matter.
  */
 
-constexpr u32 TALLY_NONFINITE = 0x80000000;
+#ifndef MEASURE
+#define MEASURE MEASURE_MAGNITUDE
+#endif
 
 INLINE u32 power_of(float2 z) {
     return __float_as_uint(fmaf(z.x, z.x, z.y * z.y));
 }
 
-/* The lowest bit is left clear for cell_offer's lock. */
-INLINE u64 key_of(u32 power, u32 index) {
-    return (u64)power << 32 | (RECORD_VOID - index) << 1;
+/* Every number has a rank above zero, and both zeros have the same. */
+INLINE u32 real_rank(float value) {
+    u32 bits = __float_as_uint(value + 0.0f);
+    return bits ^ (0x80000000 | (u32)((int)bits >> 31));
 }
 
-INLINE u32 key_power(u64 key) {
+template <int BY> INLINE u32 rank_of(float2 z) {
+    return BY == MEASURE_REAL ? real_rank(z.x) : power_of(z);
+}
+
+/* The least rank that is above the pair's threshold. */
+template <int BY> INLINE u32 pair_level(const Sink &sink, Pair pair) {
+    if (!sink.thresholds)
+        return sink.level;
+    float threshold = sink.thresholds[pair.t] * sink.inverse_gain;
+    if (threshold != threshold)
+        return ~0u;
+    if (BY == MEASURE_REAL)
+        return real_rank(threshold) + 1;
+    float square = threshold * threshold;
+    return threshold < 0 ? 0 : __float_as_uint(square) + !(fmaf(threshold, threshold, -square) < 0);
+}
+
+/* The lowest bit is left clear for cell_offer's lock. */
+INLINE u64 key_of(u32 rank, u32 index) {
+    return (u64)rank << 32 | (RECORD_VOID - index) << 1;
+}
+
+INLINE u32 key_rank(u64 key) {
     return (u32)(key >> 32);
 }
 
@@ -60,8 +87,13 @@ INLINE void cell_offer(Cell *cell, u64 key, float2 z) {
 }
 #endif
 
-INLINE void list_add(const Sink &sink, const Record &record, u32 power) {
-    if (power < sink.list_level || record.index < sink.list_from || record.index >= sink.list_to)
+/* The record has yet to be multiplied by the gain. */
+INLINE void list_add(const Sink &sink, Record record) {
+    record.re *= sink.gain;
+    record.im *= sink.gain;
+    double re = record.re, im = record.im;
+    double height = sink.measure == MEASURE_REAL ? re : re * re + im * im;
+    if (height < sink.list_height || record.index < sink.list_from || record.index >= sink.list_to)
         return;
     u32 slot = atomicAdd(&sink.totals->listed, 1u);
     if (slot < sink.capacity)
@@ -77,67 +109,100 @@ struct Samples {
     Mask inside;
 };
 
-INLINE void peak_add(const PairsParams &params, const Samples &samples, u32 index, float2 z) {
+/* For z[i] = the pair's sample first + i · step. A thread without a pair is not `live`. */
+template <int POINTS>
+INLINE Samples samples_of(const PairsParams &params, Pair pair, bool live, u32 first, u32 step) {
+    const Sink &sink = params.sink;
+    Range window = pair_window(params.pairs, pair);
+    if (sink.window_length)
+        window.to = min(window.to, window.from + sink.window_length);
+    Samples samples = {
+        pair,        (u32)(pair.row - sink.first_row), first + pair.s * params.pairs.hop, step,
+        window.from, mask_below<POINTS>(0, 1, POINTS)};
+    if (!live || first < window.from || first + (POINTS - 1) * step >= window.to)
+        samples.inside = live ? mask_within<POINTS>(first, step, window) : 0;
+    return samples;
+}
+
+INLINE void peak_add(const PairsParams &params, const Samples &samples, u32 index, u32 rank,
+                     float2 z) {
     const Sink &sink = params.sink;
     if (sink.cluster) {
         u32 block = (index - samples.window_start) / sink.cluster;
-        cell_offer(sink.cells + (u64)samples.row * sink.cells_per_row + block,
-                   key_of(power_of(z), index), z);
+        cell_offer(sink.cells + (u64)samples.row * sink.cells_per_row + block, key_of(rank, index),
+                   z);
     } else {
         atomicAdd(&sink.tallies[samples.row], 1u);
         u32 segment = params.pairs.hop ? 0 : samples.pair.s;
-        list_add(sink, {samples.pair.t, segment, index, z.x, z.y}, power_of(z));
+        list_add(sink, {samples.pair.t, segment, index, z.x, z.y});
     }
+}
+
+/*
+ * Each aligned group of `lanes` threads leaves the largest of their keys in the pair's `cell`. Only
+ * threads that have the group's largest rank need pass one. The whole warp must call it.
+ */
+INLINE void cell_store(const PairsParams &params, const Samples &samples, bool live, u32 cell,
+                       u32 lanes, u64 key, float2 z) {
+    const Sink &sink = params.sink;
+    cell += params.pairs.hop ? samples.pair.s * sink.cells_per_pair : 0;
+    if ((u32)key == lanes_max((u32)key, lanes) && live)
+        sink.cells[(u64)samples.row * sink.cells_per_row + cell] = {key, z.x, z.y};
 }
 
 INLINE constexpr int group_of(int points, int most = 8) {
     return points % most ? group_of(points, most - 1) : most;
 }
 
-template <int POINTS> struct Powers {
+template <int POINTS> struct Ranks {
     static constexpr int GROUP = group_of(POINTS), GROUPS = POINTS / GROUP;
     u32 of_group[GROUPS], largest;
 };
 
-/* Samples outside the window become zero. A NaN has a larger power than any number. */
-template <int POINTS> INLINE Powers<POINTS> powers_of(float2 (&z)[POINTS], Mask inside) {
+template <int BY, int POINTS> INLINE Ranks<POINTS> ranks_of(const float2 (&z)[POINTS]) {
+    Ranks<POINTS> ranks = {};
+#pragma unroll
+    for (int i = 0; i < POINTS; i++)
+        ranks.of_group[i / ranks.GROUP] = max(ranks.of_group[i / ranks.GROUP], rank_of<BY>(z[i]));
+#pragma unroll
+    for (int group = 0; group < ranks.GROUPS; group++)
+        ranks.largest = max(ranks.largest, ranks.of_group[group]);
+    return ranks;
+}
+
+template <int POINTS> INLINE void outside_fill(float2 (&z)[POINTS], Mask inside, float value) {
     if (inside != mask_below<POINTS>(0, 1, POINTS)) {
 #pragma unroll
         for (int i = 0; i < POINTS; i++)
             if (!(inside >> i & 1))
-                z[i] = make_float2(0, 0);
+                z[i] = make_float2(value, 0);
     }
-    Powers<POINTS> powers = {};
-#pragma unroll
-    for (int i = 0; i < POINTS; i++)
-        powers.of_group[i / powers.GROUP] = max(powers.of_group[i / powers.GROUP], power_of(z[i]));
-#pragma unroll
-    for (int group = 0; group < powers.GROUPS; group++)
-        powers.largest = max(powers.largest, powers.of_group[group]);
-    return powers;
+}
+
+/* `power` is the largest of some samples. That of a NaN is larger than any number's. */
+INLINE void range_check(const Sink &sink, u32 power) {
+    if (power < sink.floor || power >= sink.ceiling)
+        sink.totals->suspect = 1;
 }
 
 /*
  * The loop reads its samples from local memory. Picking them out of registers would be slower, and
  * ptxas 13.0 then overwrites registers that the next turn needs.
  */
-template <int POINTS>
+template <int BY, int POINTS>
 INLINE void sink_peaks(const PairsParams &params, const Samples &samples, const float2 (&z)[POINTS],
-                       const Powers<POINTS> &powers) {
-    if (powers.largest < params.sink.level)
+                       const Ranks<POINTS> &ranks) {
+    u32 level = pair_level<BY>(params.sink, samples.pair);
+    if (ranks.largest < level || !samples.inside)
         return;
-    if (powers.largest >= POWER_INFINITE) {
-        atomicOr(&params.sink.tallies[samples.row], TALLY_NONFINITE);
-        return;
-    }
     volatile float re[POINTS], im[POINTS];
     Mask loud = 0;
 #pragma unroll
-    for (int group = 0; group < powers.GROUPS; group++) {
-        if (powers.of_group[group] < params.sink.level)
+    for (int group = 0; group < ranks.GROUPS; group++) {
+        if (ranks.of_group[group] < level)
             continue;
 #pragma unroll
-        for (int i = group * powers.GROUP; i < (group + 1) * powers.GROUP; i++) {
+        for (int i = group * ranks.GROUP; i < (group + 1) * ranks.GROUP; i++) {
             re[i] = z[i].x;
             im[i] = z[i].y;
             loud |= (Mask)1 << i;
@@ -146,25 +211,25 @@ INLINE void sink_peaks(const PairsParams &params, const Samples &samples, const 
     for (loud &= samples.inside; loud; loud &= loud - 1) {
         int i = __ffs(loud) - 1;
         float2 value = make_float2(re[i], im[i]);
-        if (power_of(value) >= params.sink.level)
-            peak_add(params, samples, samples.first + i * samples.step, value);
+        if (rank_of<BY>(value) >= level)
+            peak_add(params, samples, samples.first + i * samples.step, rank_of<BY>(value), value);
     }
 }
 
-/* The first sample that has this power, which some must. */
-template <int POINTS>
-INLINE int sample_find(const float2 (&z)[POINTS], const Powers<POINTS> &powers, u32 power,
+/* The first sample that has this rank, which some must. */
+template <int BY, int POINTS>
+INLINE int sample_find(const float2 (&z)[POINTS], const Ranks<POINTS> &ranks, u32 rank,
                        float2 &value) {
     int found = -1;
 #pragma unroll
-    for (int group = 0; group < powers.GROUPS; group++) {
-        if (found >= 0 || powers.of_group[group] != power)
+    for (int group = 0; group < ranks.GROUPS; group++) {
+        if (found >= 0 || ranks.of_group[group] != rank)
             continue;
-        found = (group + 1) * powers.GROUP - 1;
-        value = z[(group + 1) * powers.GROUP - 1];
+        found = (group + 1) * ranks.GROUP - 1;
+        value = z[(group + 1) * ranks.GROUP - 1];
 #pragma unroll
-        for (int i = (group + 1) * powers.GROUP - 2; i >= group * powers.GROUP; i--) {
-            if (power_of(z[i]) == power) {
+        for (int i = (group + 1) * ranks.GROUP - 2; i >= group * ranks.GROUP; i--) {
+            if (rank_of<BY>(z[i]) == rank) {
                 found = i;
                 value = z[i];
             }
@@ -173,59 +238,79 @@ INLINE int sample_find(const float2 (&z)[POINTS], const Powers<POINTS> &powers, 
     return found;
 }
 
-template <int POINTS>
-INLINE void sink_max(Cell *cell, u32 lanes, const Samples &samples, const float2 (&z)[POINTS],
-                     const Powers<POINTS> &powers) {
-    u32 largest = lanes_max(powers.largest, lanes);
+template <int BY, int POINTS>
+INLINE void sink_max(const PairsParams &params, const Samples &samples, bool live, u32 cell,
+                     u32 lanes, const float2 (&z)[POINTS], const Ranks<POINTS> &ranks) {
+    u32 largest = lanes_max(ranks.largest, lanes);
     u64 key = 0;
     float2 value = make_float2(0, 0);
-    if (powers.largest == largest && samples.inside) {
+    if (ranks.largest == largest && samples.inside) {
         /* Zeros may be samples outside the window. */
-        int i = largest ? sample_find(z, powers, largest, value) : __ffs(samples.inside) - 1;
+        int i = largest ? sample_find<BY>(z, ranks, largest, value) : __ffs(samples.inside) - 1;
         key = key_of(largest, samples.first + i * samples.step);
     }
-    if ((u32)key == lanes_max((u32)key, lanes) && cell)
-        *cell = {key, value.x, value.y};
+    cell_store(params, samples, live, cell, lanes, key, value);
+}
+
+/* Where the thread's first sample goes in a dense output. */
+template <typename T> INLINE T *dense_place(const Sink &sink, const Samples &samples) {
+    u64 row = samples.pair.row * sink.out_stride - (sink.window_length ? samples.window_start : 0);
+    return settled((T *)sink.out + (long long)(row + samples.first));
 }
 
 template <typename T, int POINTS, typename Convert>
-INLINE void sink_dense(const Sink &sink, const Samples &samples, const float2 (&z)[POINTS],
-                       Convert convert) {
-    T *to = settled((T *)sink.out + samples.pair.row * sink.out_stride + samples.first);
+INLINE void dense_store(const Sink &sink, const Samples &samples, const float2 (&z)[POINTS],
+                        Convert convert) {
+    T *to = dense_place<T>(sink, samples);
 #pragma unroll
     for (int i = 0; i < POINTS; i++)
         if (samples.inside >> i & 1)
             __stcs(to + i * samples.step, convert(z[i]));
 }
 
+template <int POINTS>
+INLINE void sink_dense(const Sink &sink, const Samples &samples, const float2 (&z)[POINTS]) {
+    if (sink.output == OUTPUT_COMPLEX)
+        dense_store<float2>(sink, samples, z, [](float2 sample) { return sample; });
+    else if (sink.output == OUTPUT_POWER)
+        dense_store<u32>(sink, samples, z, [](float2 sample) { return power_of(sample); });
+    else if (sink.output == OUTPUT_HALF)
+        dense_store<u32>(sink, samples, z, [](float2 sample) { return pack_halves(sample); });
+    else if (sink.output == OUTPUT_REAL)
+        dense_store<float>(sink, samples, z, [](float2 sample) { return sample.x; });
+}
+
 /*
  * Takes z[i] = the pair's sample first + i · step. The whole warp must call it; threads without a
  * pair are not `live`. Each aligned group of `lanes` threads has one pair and one `cell` within it.
  */
-template <int POINTS>
+template <int BY = MEASURE, int POINTS>
 INLINE void sink_samples(const PairsParams &params, Pair pair, bool live, u32 first, u32 step,
                          u32 cell, u32 lanes, float2 (&z)[POINTS]) {
     const Sink &sink = params.sink;
-    Range window = pair_window(params.pairs, pair);
-    Samples samples = {
-        pair,        (u32)(pair.row - sink.first_row), first + pair.s * params.pairs.hop, step,
-        window.from, mask_below<POINTS>(0, 1, POINTS)};
-    if (!live || first < window.from || first + (POINTS - 1) * step >= window.to)
-        samples.inside = live ? mask_within<POINTS>(first, step, window) : 0;
-    if (sink.output == OUTPUT_MAX || sink.output == OUTPUT_PEAKS) {
-        Powers<POINTS> powers = powers_of(z, samples.inside);
-        if (sink.output == OUTPUT_PEAKS)
-            return sink_peaks(params, samples, z, powers);
-        cell += params.pairs.hop ? pair.s * sink.cells_per_pair : 0;
-        Cell *mine = sink.cells + (u64)samples.row * sink.cells_per_row + cell;
-        sink_max(live ? mine : nullptr, lanes, samples, z, powers);
-    } else if (sink.output == OUTPUT_COMPLEX) {
-        sink_dense<float2>(sink, samples, z, [](float2 sample) { return sample; });
-    } else if (sink.output == OUTPUT_POWER) {
-        sink_dense<u32>(sink, samples, z, [](float2 sample) { return power_of(sample); });
-    } else if (sink.output == OUTPUT_HALF) {
-        sink_dense<u32>(sink, samples, z, [](float2 sample) { return pack_halves(sample); });
-    } else if (sink.output == OUTPUT_REAL) {
-        sink_dense<float>(sink, samples, z, [](float2 sample) { return sample.x; });
+    Samples samples = samples_of<POINTS>(params, pair, live, first, step);
+    outside_fill(z, samples.inside, 0);
+    Ranks<POINTS> ranks = ranks_of<MEASURE_MAGNITUDE>(z);
+    if (samples.inside)
+        range_check(sink, ranks.largest);
+    if (sink.output != OUTPUT_MAX && sink.output != OUTPUT_PEAKS) {
+        float gain = ranks.largest < POWER_INFINITE ? sink.gain : not_a_number();
+        if (gain != 1) {
+#pragma unroll
+            for (int i = 0; i < POINTS; i++)
+                z[i] = scaled(z[i], gain);
+        }
+        return sink_dense(sink, samples, z);
     }
+    /* A bin that is not finite spoils every sample of its pair, which thus gives no record. */
+    if (ranks.largest >= POWER_INFINITE)
+        samples.inside = 0;
+    if constexpr (BY == MEASURE_REAL) {
+        outside_fill(z, samples.inside, __uint_as_float(0xff800000));
+        ranks = ranks_of<BY>(z);
+    }
+    if (sink.output == OUTPUT_PEAKS)
+        sink_peaks<BY>(params, samples, z, ranks);
+    else
+        sink_max<BY>(params, samples, live, cell, lanes, z, ranks);
 }

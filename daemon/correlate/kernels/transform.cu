@@ -18,6 +18,8 @@ INLINE float2 unit_step(int step) {
     return make_float2(COSINES[step], COSINES[16 - step]);
 }
 
+/* The screen brings a butterfly of its own, for points that hold two pairs in half precision. */
+#ifndef TWINS
 INLINE float twice_minus(float a, float b) {
 #ifdef __CUDA_ARCH__
     return fmaf(2, a, -b);
@@ -26,8 +28,10 @@ INLINE float twice_minus(float a, float b) {
 #endif
 }
 
-/* a ± w · b, where w is known to be 1 if `plain`. */
-INLINE void butterfly(float2 a, float2 b, float2 w, bool plain, float2 &sum, float2 &difference) {
+/* a ± w · b, or a ± i · w · b if `turned`. w is known to be 1 if `plain`. */
+INLINE void butterfly(float2 a, float2 b, float2 w, bool turned, bool plain, float2 &sum,
+                      float2 &difference) {
+    b = turned ? times_i(b) : b;
     if (plain) {
         sum = plus(a, b);
         difference = minus(a, b);
@@ -36,6 +40,7 @@ INLINE void butterfly(float2 a, float2 b, float2 w, bool plain, float2 &sum, flo
         difference = make_float2(twice_minus(a.x, sum.x), twice_minus(a.y, sum.y));
     }
 }
+#endif
 
 /* Doubles transforms of length DONE, and goes on up to RADIX. Inputs from LIVE on are zero. */
 template <int RADIX, bool SHIFTED, int LIVE = RADIX, int DONE = 1>
@@ -54,11 +59,10 @@ INLINE void dft(float2 (&x)[RADIX], float shift) {
                 if (i + RADIX / 2 >= LIVE)
                     y[to] = y[to + DONE] = x[i];
                 else
-                    butterfly(x[i], i % DONE == j ? b : times_i(b), w, !SHIFTED && j == 0, y[to],
-                              y[to + DONE]);
+                    butterfly(x[i], b, w, i % DONE != j, !SHIFTED && j == 0, y[to], y[to + DONE]);
             }
         }
-        dft<RADIX, SHIFTED, RADIX, 2 * DONE>(y, shift);
+        dft<RADIX, SHIFTED, (LIVE < RADIX / 2 ? 2 * LIVE : RADIX), 2 * DONE>(y, shift);
 #pragma unroll
         for (int i = 0; i < RADIX; i++)
             x[i] = y[i];

@@ -112,11 +112,25 @@ INLINE void tile_swap(float2 (&v)[POINTS], const Task &task) {
 
 INLINE void pass_one(float2 (&v)[POINTS], const PairsParams &params, const Task &task) {
     /* A chain's last task has only pass two to do, and swaps in a repeat that nobody reads. */
-    Pair pair = pair_at(params, min(task.number, params.span.count - 1));
+    auto subject = mode_subject(params, min(task.number, params.span.count - 1));
     u32 column = threadIdx.x % C1;
     Seat seat = {threadIdx.x / C1, (int)column};
-    mode_begin(v, params, pair, seat.place * N2 + task.tile * C1 + column, 0);
+    mode_begin(v, params, subject, seat.place * N2 + task.tile * C1 + column, 0);
     transform_rest<N1, C1, false>(v, seat, seat, 0);
+}
+
+/* Starts the lower half of a later task's templates on their way from device memory. */
+INLINE void tile_prefetch(const PairsParams &params, u32 ticket) {
+    constexpr u32 RUN = C1 < 16 ? C1 : 16, RUNS = C1 / RUN;
+    if (ticket / TILES >= params.span.count)
+        return;
+    auto subject = mode_subject(params, ticket / TILES);
+#pragma unroll
+    for (u32 i = 0; i < POINTS / 2 / RUN; i++) {
+        u32 run = threadIdx.x + i * THREADS;
+        u32 bin = run / RUNS * N2 + ticket % TILES * C1 + run % RUNS * RUN;
+        mode_prefetch(params, subject, bin + (PREFETCH == 2 ? RUN - 1 : 0));
+    }
 }
 
 /* Columns begin in banks that suit both of pass two's seatings: bit-reversed. */
@@ -133,11 +147,12 @@ INLINE void pass_two(float2 (&v)[POINTS], const PairsParams &params, const Task 
     Seat next = {threadIdx.x / C2, column_base(after)};
     dft<POINTS, true>(v, (first + before) * (1.0f / N1));
     transform_rest<N2, 1, false>(v, seat, next, (first + after) * (1.0f / N1));
-    mode_end(v, params, pair_at(params, task.number - params.chains), true,
+    mode_end(v, params, mode_subject(params, task.number - params.chains), true,
              next.place * N1 + first + after, task.tile * WARPS + threadIdx.x / WARP, WARP);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fused(const PairsParams params) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+    fused(const __grid_constant__ PairsParams params) {
     __shared__ u32 drawn;
     bool leads = threadIdx.x == 0;
     if (leads)
@@ -153,11 +168,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fused(const PairsP
         /* Drawn here, the next ticket arrives while the tile does. */
         u32 ticket = leads ? atomicAdd(params.counters, 1u) : 0;
         tile_swap(v, task);
-        __syncthreads();
-        if (leads) {
+        if (leads)
             drawn = ticket;
+        __syncthreads();
+        if (leads)
             counter_raise(task.swaps);
-        }
+#if PREFETCH
+        tile_prefetch(params, drawn);
+#endif
         if (task.step > 0)
             pass_two(v, params, task);
     }

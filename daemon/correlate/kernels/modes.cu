@@ -22,6 +22,18 @@ template <bool LONG> INLINE float2 product_at(Chirped chirped, u32 k, bool count
     return times(product_at<LONG>(chirped.factors, k, counts), __ldg(chirped.c + k));
 }
 
+/* What one transform works on. */
+INLINE Pair mode_subject(const PairsParams &params, u32 number) {
+    return pair_at(params, number);
+}
+
+/* Asks the L2 cache for the pair's bin, which is soon to be read. */
+INLINE void mode_prefetch(const PairsParams &params, Pair pair, u32 bin) {
+    Range band = pair_band(params.pairs, pair);
+    if (MODE == MODE_PLAIN && bin >= band.from && bin < band.to)
+        cache_prefetch(pair_template(params.pairs, pair) + bin);
+}
+
 /* The first stage for the pair, over the bins first + i · BIN_STEP. */
 INLINE void mode_begin(float2 (&v)[POINTS], const PairsParams &params, Pair pair, u32 first,
                        u32 fold) {
