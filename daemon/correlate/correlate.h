@@ -24,7 +24,7 @@ typedef struct {
     ClusterRule cluster_rule;
     bool skip_nonfinite; /* a pair with a NaN or infinity gives no record, or a row of NaN */
     Series series;       /* with `data`, z is its rows of `pairs.n` times the scale; NaN is a gap */
-    uint32_t first_template, first_segment; /* are added to the row numbers in messages */
+    uint32_t first_template, first_segment; /* are added to the rows in records and messages */
     Callback *load, *store;                 /* open, or NULL */
     const int *socket;                      /* the work stops if this hangs up; may be NULL */
 } Correlation;

@@ -56,6 +56,8 @@ bool slicer_open(Slicer *slicer, const Correlation *correlation, uint64_t rows, 
                                  .out = correlation->out,
                                  .out_stride = correlation->out_stride,
                                  .window_length = correlation->window_length,
+                                 .first_template = correlation->first_template,
+                                 .first_segment = correlation->first_segment,
                                  .skip_nonfinite = true,
                                  .thresholds = correlation->thresholds.values,
                                  .threshold = correlation->threshold};

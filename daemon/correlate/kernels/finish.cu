@@ -23,9 +23,7 @@ HELPER finish_max(const PairsParams params) {
     bool chosen = earliest ? best.key == ((u64)rank << 32 | earliest) : piece.lane == 0;
     if (!live || !chosen)
         return;
-    Record record = record_of(params, piece.number, best);
-    record.re *= sink.gain;
-    record.im *= sink.gain;
+    Record record = record_final(sink, record_of(params, piece.number, best));
     if (record.index == RECORD_VOID)
         atomicAdd(&sink.totals->listed, 1u);
     sink.list[piece.number] = record;

@@ -128,6 +128,7 @@ typedef struct {
     u32 window_length; /* if nonzero, a dense row holds the window alone, and at most this much */
     u32 rows;
     u64 first_row;
+    u32 first_template, first_segment; /* are added to the numbers in each record */
 
     /*
      * The float32 kernels leave out the power of two `gain` until a sample is stored. They set

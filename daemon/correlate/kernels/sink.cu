@@ -87,10 +87,14 @@ INLINE void cell_offer(Cell *cell, u64 key, float2 z) {
 }
 #endif
 
-/* The record has yet to be multiplied by the gain. */
+/* The record as the client is to see it. */
+INLINE Record record_final(const Sink &sink, const Record &record) {
+    return {record.template_index + sink.first_template, record.segment_index + sink.first_segment,
+            record.index, record.re * sink.gain, record.im * sink.gain};
+}
+
 INLINE void list_add(const Sink &sink, Record record) {
-    record.re *= sink.gain;
-    record.im *= sink.gain;
+    record = record_final(sink, record);
     double re = record.re, im = record.im;
     double height = sink.measure == MEASURE_REAL ? re : re * re + im * im;
     if (height < sink.list_height || record.index < sink.list_from || record.index >= sink.list_to)
