@@ -42,7 +42,8 @@ typedef struct {
     uint8_t visible;                  /* a buffer that was named, opened or exported for others */
     uint8_t loadable, has_state;      /* a module; has_state: its globals may have changed */
     int32_t priority;                 /* a stream */
-    uint32_t reserved;
+    uint8_t lent;                     /* a buffer whose slab the client has mapped */
+    uint8_t reserved[3];
     uint64_t slab;          /* the slab that it holds, or 0 */
     uint64_t address, size; /* a buffer's memory, or the place of the blob that describes it */
     uint64_t zeroing;       /* a buffer: which of the client's zeroings cleared it, or 0 */

@@ -201,7 +201,8 @@ static Slab *unused_take(Task *task, uint64_t client, uint64_t size, const Strea
     Slab *found = NULL;
     pthread_mutex_lock(&task->runtime->slabs.lock);
     list_for_each(Slab, slab, &task->runtime->slabs.unused, link) {
-        if (slab->shared || slab->size < size || slab->size - size > size / 4 ||
+        if (slab->shared || (slab->lent && slab->holder != client) || slab->size < size ||
+            slab->size - size > size / 4 ||
             (slab->fence.stream != stream && !fence_passed(slab->fence)))
             continue;
         if (!found || slab->holder == client)

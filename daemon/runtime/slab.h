@@ -29,6 +29,7 @@ typedef struct Slab {
     struct Heap *_Atomic heap;
     List heap_link;
     Extents extents;
+    bool lent; /* its client has mapped it, so no other client may ever take it */
 
     /* slab.c's. */
     List link; /* while it is unused */

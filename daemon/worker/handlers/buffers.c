@@ -111,6 +111,17 @@ bool handle_alloc(Client *client, const AllocRequest *request, Pack *result, Err
     return true;
 }
 
+/* The buffer stays where it is, among the client's others, and the client maps them all. */
+static void buffer_lend(Client *client, Object *object, Pack *result) {
+    Slab *slab = object->buffer.slab;
+    if (!slab->shared)
+        slab->lent = true;
+    object->entry.lent = true;
+    object_save(client, object);
+    pack_u64(result, "slab", slab->id);
+    pack_u64(result, "offset", object->buffer.address - slab->address);
+}
+
 bool handle_export(Client *client, const ExportRequest *request, Pack *result, Error *error) {
     Buffer *buffer = NULL;
     if (!client_buffer(client, request->buffer, &buffer, error))
@@ -118,7 +129,10 @@ bool handle_export(Client *client, const ExportRequest *request, Pack *result, E
     if (request->has.type && !str_is(request->type, "posix_fd"))
         return fail(error, ERR_UNSUPPORTED, "handle type '%.*s' is not offered; only posix_fd is",
                     STR_ARG(request->type));
-    if (buffer->kind != BUFFER_HOST && !buffer->exportable)
+    if (request->slab && buffer->kind != BUFFER_DEVICE && buffer->kind != BUFFER_POOL)
+        return fail(error, ERR_BAD_ARGUMENT, "slab: expected a device or pool buffer, got a %s one",
+                    buffer_kinds[buffer->kind]);
+    if (!request->slab && buffer->kind != BUFFER_HOST && !buffer->exportable)
         return fail(error, ERR_BAD_ARGUMENT, "the buffer was not allocated as exportable");
     if ((client->reply_fd = slab_export(&client->task, buffer->slab, error)) < 0)
         return false;
@@ -128,6 +142,8 @@ bool handle_export(Client *client, const ExportRequest *request, Pack *result, E
         buffer_make_visible(client, object);
         object_save(client, object);
     }
+    if (request->slab)
+        buffer_lend(client, CONTAINER_OF(buffer, Object, buffer), result);
     pack_u64(result, "fds", 1);
     pack_u64(result, "size", buffer->kind == BUFFER_HOST ? buffer->size : buffer->slab->size);
     return true;

@@ -108,6 +108,8 @@ static bool buffer_restore(Client *client, Object *object, Error *error) {
     buffer->address = entry->address;
     if (buffer->kind == BUFFER_POOL)
         pool_count(&client->pool, (int64_t)buffer->size);
+    if (entry->lent && !entry->shared)
+        slab->lent = true;
     return !entry->shared || (entry->address == slab->address && entry->size <= slab->size) ||
            fail(error, ERR_INTERNAL, "the session's record of a buffer does not match its memory");
 }
