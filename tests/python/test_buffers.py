@@ -126,3 +126,37 @@ def test_pool_managed_and_exportable_memory(gpu):
     fd, size = gpu.alloc(1000, exportable=True).export()
     os.close(fd)
     assert size >= 1000
+
+
+def test_indexing_equals_numpy_or_says_why_not(gpu, rng):
+    values = np.arange(2 * 1 * 3 * 4, dtype=np.int16).reshape(2, 1, 3, 4)
+    buffer = gpu.upload(values)
+    parts = [0, -1, np.int64(1), 3, ..., None, *np.s_[:, 1:, :1, 1:3, 5:, ::2, ::-1, -2:]]
+    for _ in range(500):
+        index = tuple(parts[i] for i in rng.integers(len(parts), size=rng.integers(5)))
+        try:
+            expected = np.asarray(values[index])
+        except IndexError:
+            with pytest.raises(IndexError):
+                buffer[index]
+            continue
+        if expected.flags.c_contiguous:
+            assert np.array_equal(buffer[index].read(), expected), index
+        else:
+            with pytest.raises(IndexError, match="contiguous"):
+                buffer[index]
+    for index, reason in [([0], "copy"), (values > 3, "copy"), (True, "copy"), (0.5, "integer")]:
+        with pytest.raises(IndexError, match=reason):
+            buffer[index]
+    with pytest.raises(IndexError, match="field"):
+        gpu.alloc(2, kiln.PEAK)["z"]
+
+
+def test_assignment_and_reshape(gpu):
+    buffer = gpu.alloc(6, np.float32).reshape(2, -1)
+    buffer[0, 1:] = 2
+    buffer[1] = buffer[0]
+    buffer[-1, -1] = gpu.upload(np.int8(5), kind="host")
+    assert gpu.upload(buffer).read().tolist() == [[0, 2, 2], [0, 2, 5]]
+    with pytest.raises(kiln.BadArgumentError, match="type and shape"):
+        buffer[0] = gpu.alloc(3, np.int32)

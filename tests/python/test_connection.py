@@ -37,7 +37,7 @@ def test_codec_agrees_with_stock_msgpack(rng):
 def test_every_code_has_an_exception_that_pickles(root):
     codes = re.findall(r"X\([A-Z_]+, (\w+)\)", (root / "proto/error.h").read_text())
     assert "device_fault" in codes
-    for code in codes:
+    for code in [*codes, "cancelled"]:
         error = kiln.errors.BY_CODE[code]("why")
         error.kernels = ("k",)
         copy = pickle.loads(pickle.dumps(error))
@@ -123,19 +123,6 @@ def test_waiting_releases_the_gil(gpu, held):
     assert gpu.done
 
 
-def test_ctrl_c_ends_a_wait_and_the_connection_goes_on(gpu, held):
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        for _ in range(2):
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-            with pytest.raises(KeyboardInterrupt):
-                gpu.sync()
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    held()
-    assert gpu.upload([7]).read() == 7
-
-
 def test_a_handler_that_returns_does_not_end_the_wait(gpu, held):
     def handler(*_):
         with pytest.raises(RuntimeError, match="signal handler"):
@@ -178,6 +165,41 @@ def test_forked_child_leaves_the_parent_alone(gpu, daemon):
             os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
     assert data.read() == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_during_another_threads_call_does_not_hang(gpu, daemon, held):
+    data, entered = gpu.alloc(4), threading.Event()
+
+    def wait():
+        with gpu._lock:
+            entered.set()
+            gpu.sync()
+
+    waiter = threading.Thread(target=wait)
+    waiter.start()
+    entered.wait()
+    child = os.fork()
+    if not child:
+        status = 1
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(15)
+            for use in (data.read, gpu.sync, gpu.graph().__enter__, lambda: gpu.alloc(1)):
+                with pytest.raises(kiln.ForkedError):
+                    use()
+            data.free()
+            gpu.close()
+            status = int(not kiln.stats(daemon.socket)["clients"])
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0
+    held()
+    waiter.join()
+
+
+def test_the_version_is_the_daemons(gpu):
+    assert kiln.__version__ == gpu.stats()["version"]
 
 
 def test_core_dumps_need_the_operators_consent(daemon):

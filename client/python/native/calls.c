@@ -103,6 +103,20 @@ static PyObject *link_export(PyObject *self, PyObject *args) {
     return Py_BuildValue("iK", fd_take(&fd), (Whole)size);
 }
 
+static PyObject *link_export_slab(PyObject *self, PyObject *args) {
+    Whole buffer = 0;
+    if (!PyArg_ParseTuple(args, "K", &buffer))
+        return NULL;
+    CLEANUP(fd_close) int fd = -1;
+    uint64_t size = 0;
+    uint64_t offset = 0;
+    uint64_t slab = 0;
+    CLEANUP(link_leave) Link *link = link_enter(self);
+    if (!link || !LINK_RUN(link, kiln_export_slab(link->k, buffer, &fd, &size, &offset, &slab)))
+        return NULL;
+    return Py_BuildValue("iKKK", fd_take(&fd), (Whole)size, (Whole)offset, (Whole)slab);
+}
+
 static PyObject *link_transfer(PyObject *self, PyObject *args) {
     int write = 0;
     Whole buffer = 0;
@@ -142,9 +156,29 @@ static PyObject *link_end_graph(PyObject *self, PyObject *keep) {
     return PyLong_FromUnsignedLongLong(graph);
 }
 
+/* This takes no turn, since it is meant for another thread's call. The GIL holds off `close`. */
+static PyObject *link_cancel(PyObject *self, PyObject *Py_UNUSED(none)) {
+    Link *link = (Link *)self;
+    if (!lock_is_inherited(link->lock))
+        kiln_cancel(link->k);
+    Py_RETURN_NONE;
+}
+
+static PyObject *link_cancel_job(PyObject *self, PyObject *args) {
+    Whole job = 0;
+    if (!PyArg_ParseTuple(args, "K", &job))
+        return NULL;
+    CLEANUP(link_leave) Link *link = link_enter(self);
+    return none_if(link && LINK_RUN(link, kiln_cancel_job(link->k, job)));
+}
+
 PyMethodDef link_methods[] = {
     {"_connect", link_connect, METH_VARARGS},
     {"close", link_close, METH_NOARGS, "Frees every handle, without waiting for queued work."},
+    {"cancel", link_cancel, METH_NOARGS,
+     "Stops what the connection is running. Any thread may call this, and so may a signal "
+     "handler."},
+    {"_cancel_job", link_cancel_job, METH_VARARGS},
     {"_request", link_request, METH_VARARGS},
     {"_notify", link_notify, METH_VARARGS},
     {"_free_dropped", link_free_dropped, METH_NOARGS},
@@ -153,6 +187,7 @@ PyMethodDef link_methods[] = {
     {"_open", link_open_buffer, METH_VARARGS},
     {"_publish", link_publish, METH_VARARGS},
     {"_export", link_export, METH_VARARGS},
+    {"_export_slab", link_export_slab, METH_VARARGS},
     {"_transfer", link_transfer, METH_VARARGS},
     {"_begin_graph", link_begin_graph, METH_NOARGS},
     {"_end_graph", link_end_graph, METH_O},

@@ -9,9 +9,9 @@ PyTypeObject *link_type;
 static bool link_is_interrupted(void *context) {
     Link *link = context;
     PyEval_RestoreThread(link->thread);
-    bool raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    link->interrupted = link->interrupted || PyErr_CheckSignals() < 0;
     link->thread = PyEval_SaveThread();
-    return raised;
+    return link->interrupted;
 }
 
 static bool link_raise(Link *link, kiln_code code) {
@@ -30,6 +30,10 @@ static bool link_raise(Link *link, kiln_code code) {
 }
 
 bool link_finish(Link *link, kiln_code code) {
+    /* Nobody is left to take the result of a call that a signal handler has raised out of. */
+    if (link->interrupted)
+        kiln_cancel(link->k);
+    link->interrupted = false;
     PyEval_RestoreThread(link->thread);
     if (PyErr_Occurred())
         return false;
@@ -117,9 +121,12 @@ PyObject *link_connect(PyObject *self, PyObject *args) {
     int checked = 0;
     int coredump = 0;
     int stats_only = 0;
-    if (!PyArg_ParseTuple(args, "O&O&Opppp", bytes_or_none, &options.socket, bytes_or_none,
-                          &options.name, &device, &isolated, &checked, &coredump, &stats_only))
+    CLEANUP(pointer_free) const char **daemon = NULL;
+    if (!PyArg_ParseTuple(args, "O&O&OppppO&", bytes_or_none, &options.socket, bytes_or_none,
+                          &options.name, &device, &isolated, &checked, &coredump, &stats_only,
+                          bytes_list, &daemon))
         return NULL;
+    options.daemon = *daemon ? daemon : NULL;
     options.pick_device = device != Py_None;
     options.device = options.pick_device ? (uint32_t)PyLong_AsUnsignedLong(device) : 0;
     options.isolated = isolated;

@@ -20,6 +20,7 @@ typedef struct {
     PyThreadState *thread; /* of the call that is running without the GIL */
     PyObject *dropped;     /* a list of the handles that the next call will free */
     bool busy;             /* a call is under way */
+    bool interrupted;      /* a signal handler has raised during that call */
     bool checked;          /* what kiln_set_checked has been told */
     bool recording;        /* between kiln_begin_graph and kiln_end_graph */
 } Link;

@@ -27,6 +27,19 @@ int bytes_or_none(PyObject *object, void *text) {
     return !PyErr_Occurred();
 }
 
+int bytes_list(PyObject *tuple, void *list) {
+    Py_ssize_t count = PyTuple_Size(tuple);
+    if (count < 0)
+        return false;
+    const char **texts = *(const char ***)list = calloc((size_t)count + 1, sizeof *texts);
+    if (!texts)
+        return PyErr_NoMemory() != NULL;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!(texts[i] = PyBytes_AsString(PyTuple_GetItem(tuple, i))))
+            return false;
+    return true;
+}
+
 bool type_add(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
     OWNED made = PyType_FromSpec(spec);
     if (made && type)

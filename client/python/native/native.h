@@ -23,6 +23,8 @@ PyObject *text_new(Str text);
 
 /* A converter for "O&" that borrows a `const char *` from a bytes object, or NULL from None. */
 int bytes_or_none(PyObject *object, void *text);
+/* A converter from a tuple of bytes to a list of borrowed texts that ends with NULL. Free it. */
+int bytes_list(PyObject *tuple, void *list);
 
 /* Creates a type and adds it to the module. `type` may be NULL. */
 bool type_add(PyObject *module, PyType_Spec *spec, PyTypeObject **type);

@@ -8,7 +8,7 @@ if _folder := os.environ.get("KILN_LIBRARY_DIR"):
 
 from . import _native, ptx
 from ._arguments import Callback
-from ._connection import Connection, connect, stats
+from ._connection import Connection, cancel, connect, jobs, stats
 from ._memory import Buffer
 from ._modules import Input, Kernel, Module
 from ._session import Attributes
@@ -17,6 +17,7 @@ from ._streams import Event, Graph, Stream
 from .errors import (
     BadArgumentError,
     BadHandleError,
+    CancelledError,
     CompileError,
     DeadlineError,
     DeniedError,
@@ -45,6 +46,7 @@ __all__ = [
     "BadHandleError",
     "Buffer",
     "Callback",
+    "CancelledError",
     "CompileError",
     "Connection",
     "DeadlineError",
@@ -71,7 +73,9 @@ __all__ = [
     "UnknownMethodError",
     "UnsupportedError",
     "WorkInterruptedError",
+    "cancel",
     "connect",
+    "jobs",
     "ptx",
     "stats",
 ]

@@ -11,6 +11,7 @@ from ._modules import Input, Kernel, Module
 from ._session import Attributes, Session, Socket
 from ._signal import SignalSession
 from ._streams import Event, Graph, Stream
+from ._values import unsigned
 
 
 class Connection(SignalSession):
@@ -102,6 +103,10 @@ class Connection(SignalSession):
     def stats(self) -> dict[str, Any]:
         return self.call("stats")
 
+    def jobs(self) -> list[dict[str, Any]]:
+        """What this user's clients are running."""
+        return list(self.stats()["jobs"])
+
     def clear_cache(self) -> dict[str, Any]:
         """Empties this user's compile cache; gives the `entries` and `bytes` removed."""
         return self.call("clear_cache")
@@ -118,6 +123,8 @@ def connect(
 ) -> Connection:
     """Connects to `socket`, $KILN_SOCKET, $XDG_RUNTIME_DIR/kiln.sock or /run/kiln/kiln.sock.
 
+    If no socket is named and no daemon is found, it starts a private one.
+
     `isolated` asks for a worker of one's own, and `coredump` for one that writes a GPU core dump
     when it faults. With `checked=False` no queued work waits to be accepted, and a refusal by the
     daemon is raised by the next call that waits.
@@ -131,3 +138,14 @@ def stats(socket: Socket = None) -> dict[str, Any]:
     """The daemon's statistics, without opening a session."""
     with Session(socket, stats_only=True) as session:
         return dict(session._hello["stats"])
+
+
+def jobs(socket: Socket = None) -> list[dict[str, Any]]:
+    """What this user's clients are running, without opening a session."""
+    return list(stats(socket)["jobs"])
+
+
+def cancel(job: int, socket: Socket = None) -> None:
+    """Stops the job that has this `id` in `jobs`. Its client gets a CancelledError."""
+    with Session(socket, stats_only=True) as session:
+        session._cancel_job(unsigned("job", job))

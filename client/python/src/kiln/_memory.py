@@ -6,12 +6,13 @@ import math
 import mmap
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _native
+from . import _native, _sharing
+from ._device_arrays import DLPACK_CPU, DeviceArray, is_device_array
 from ._indexing import Index, select
 from ._session import Attributes, Handle, Session
 from ._values import Shape as Shape
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
 
 Kind = Literal["device", "host", "pool", "managed"]
 Location = Literal["device", "host"]
+_Out = TypeVar("_Out")
 _KINDS: tuple[Kind, ...] = get_args(Kind)
+_MAPPABLE = ("device", "pool")  # the kinds that CUDA in this process can reach
 
 
 class Allocation(Handle):
@@ -37,8 +40,36 @@ class Allocation(Handle):
         self.size = size
         self.kind = _KINDS[kind]
         self.mapping: mmap.mmap | None = None
+        # The slab that holds it, once that is mapped into this process, and its offset there.
+        self.window: tuple[_sharing.Window, int] | None = None
+        self._loans = 0  # the arrays of other libraries that share it
         if self.kind in ("pool", "managed"):
             session._perishable.add(self)
+
+    def _is_lent(self) -> bool:
+        return self._loans > 0
+
+    def lend(self) -> None:
+        self._loans += 1
+        self._careful = True
+
+    def end_loan(self) -> None:
+        """The collector may call this in the middle of a call, so it sends nothing."""
+        self._loans -= 1
+        self._careful = self._is_lent()
+        if self._freed and not self._is_lent():
+            self.window = None
+            self._drop()
+
+    def free(self) -> None:
+        """Memory that another library still holds is given back when that lets go of it."""
+        with self._session._lock:
+            self.mapping = None
+            if self._is_lent():
+                self._freed = True
+            else:
+                self.window = None
+                super().free()
 
 
 class Buffer(_native.View):
@@ -93,7 +124,7 @@ class Buffer(_native.View):
         start, shape = select(self.shape, index)
         return Buffer(self._memory, self._offset + start * self.dtype.itemsize, shape, self.dtype)
 
-    def __setitem__(self, index: Index, data: ArrayLike) -> None:
+    def __setitem__(self, index: Index, data: Data) -> None:
         self[index].write(data)
 
     def reshape(self, shape: Shape, *more: int) -> Buffer:
@@ -117,26 +148,106 @@ class Buffer(_native.View):
         where = (self._memory._number_in(session), self._offset)
         timeout_ms = unsigned("timeout_ms", timeout_ms, 32)
         address = array.__array_interface__["data"][0]
+        lent = session._await_borrowers([self._memory])
         session._transfer(write, *where, address, self.nbytes, queue, timeout_ms)
+        if lent and write:
+            session._sync(queue)
 
-    def write(self, data: ArrayLike, *, stream: Stream | None = None, timeout_ms: int = 0) -> None:
+    def _exchange(
+        self, write: bool, array: DeviceArray, stream: Stream | None, timeout_ms: int
+    ) -> None:
+        """As `_transfer`, for an array on a GPU."""
+        if not self.size:
+            return
+        if self.kind in _MAPPABLE:
+            self._session.call("sync", stream=stream, timeout_ms=timeout_ms or None)
+            _sharing.exchange(self, array, into_buffer=write)
+            return
+        # Host and managed buffers are reached by way of device memory.
+        with _allocate(self._session, self.shape, self.dtype, "device", False) as staged:
+            if not write:
+                staged.copy_from(self, stream=stream)
+            staged._exchange(write, array, stream, timeout_ms)
+            if write:
+                self.copy_from(staged, stream=stream)
+
+    def write(self, data: Data, *, stream: Stream | None = None, timeout_ms: int = 0) -> None:
         """Converts and broadcasts `data` as `numpy.copyto` would. It is free again on return."""
-        array = as_array(data, None if isinstance(data, np.ndarray | bytes) else self.dtype)
-        if (array.dtype, array.shape) != (self.dtype, self.shape):
-            source, array = array, np.empty(self.shape, self.dtype)
-            np.copyto(array, source)
-        self._transfer(True, array, stream, timeout_ms)
+        if isinstance(data, Buffer) and data.kind != "host":
+            if (data.dtype, data.shape) != (self.dtype, self.shape):
+                raise BadArgumentError(f"{data} must have the type and shape of {self}")
+            self.copy_from(data, stream=stream)
+        elif isinstance(data, DeviceArray) or is_device_array(data):
+            source = data if isinstance(data, DeviceArray) else DeviceArray(data)
+            if not np.can_cast(source.dtype, self.dtype, "same_kind"):
+                raise TypeError(f"cannot cast {source.dtype} to {self.dtype} within its kind")
+            if np.broadcast_shapes(source.shape, self.shape) != self.shape:
+                raise BadArgumentError(f"cannot broadcast {source.shape} to {self.shape}")
+            self._exchange(True, source, stream, timeout_ms)
+        else:
+            data = data.read(stream=stream) if isinstance(data, Buffer) else data
+            array = as_array(data, None if isinstance(data, np.ndarray | bytes) else self.dtype)
+            if (array.dtype, array.shape) != (self.dtype, self.shape):
+                given, array = array, np.empty(self.shape, self.dtype)
+                np.copyto(array, given)
+            self._transfer(True, array, stream, timeout_ms)
 
-    def read(
-        self, out: NDArray[Any] | None = None, *, stream: Stream | None = None, timeout_ms: int = 0
-    ) -> NDArray[Any]:
+    # fmt: off
+    @overload
+    def read(self, out: None = None, *, stream: Stream | None = None,
+             timeout_ms: int = 0) -> NDArray[Any]: ...
+    @overload
+    def read(self, out: _Out, *, stream: Stream | None = None, timeout_ms: int = 0) -> _Out: ...
+    # fmt: on
+    def read(self, out: Any = None, *, stream: Stream | None = None, timeout_ms: int = 0) -> Any:
         """A copy, taken after all earlier work, or after that of `stream`."""
         if out is None:
             out = np.empty(self.shape, self.dtype)
-        elif (out.dtype, out.shape) != (self.dtype, self.shape) or not out.flags.carray:
+        target = DeviceArray(out) if is_device_array(out) else out
+        usable = (
+            target.flags.carray
+            if isinstance(target, np.ndarray)
+            else isinstance(target, DeviceArray) and target.is_contiguous and target.is_writable
+        )
+        if not usable or (target.dtype, target.shape) != (self.dtype, self.shape):
             raise BadArgumentError(f"out must be writable, contiguous {self.dtype} {self.shape}")
-        self._transfer(False, out, stream, timeout_ms)
+        if isinstance(target, DeviceArray):
+            self._exchange(False, target, stream, timeout_ms)
+        else:
+            self._transfer(False, target, stream, timeout_ms)
         return out
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        if self.kind == "host":
+            return DLPACK_CPU, 0
+        return _sharing.local_device(self._session).dlpack_device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """For `from_dlpack`. It waits for queued work, so every `stream` is in order."""
+        version: dict[str, Any] = {"max_version": max_version} if max_version else {}
+        moves = dl_device is not None and tuple(dl_device) != self.__dlpack_device__()
+        if moves and (copy is False or dl_device != (DLPACK_CPU, 0)):
+            raise BufferError(f"the buffer cannot be shared with DLPack's device {dl_device}")
+        if moves or (copy and self.kind == "host"):
+            return self.read().__dlpack__(**version)
+        if self.kind == "host":
+            self._session._sync()
+            return self.array.__dlpack__(**version)
+        if not copy and self.kind not in _MAPPABLE:
+            raise BufferError(f"{self.kind} memory cannot leave the daemon; use a device buffer")
+        shared = self
+        if copy:
+            self._session._sync()
+            shared = _allocate(self._session, self.shape, self.dtype, "device", False)
+            shared.copy_from(self)
+        return _sharing.lend(shared, versioned=max_version is not None and max_version[0] >= 1)
 
     @property
     def array(self) -> NDArray[Any]:
@@ -189,7 +300,10 @@ class Buffer(_native.View):
         if self.nbytes != memory.size:
             raise BadArgumentError("a part of a buffer cannot be published")
         with session._lock:
+            if memory._is_lent():
+                raise BadArgumentError("publishing may move a buffer, so do it before sharing one")
             memory.address = session._publish(memory._number_in(session), c_string(name))
+            memory.window = None
 
     def attributes(self, of: Literal["pointer", "range"] = "pointer") -> Attributes:
         return Attributes(
@@ -199,13 +313,32 @@ class Buffer(_native.View):
     def free(self) -> None:
         """Frees the whole allocation, other views of it too. Queued work is not disturbed."""
         self._memory.free()
-        self._memory.mapping = None
 
     def __enter__(self) -> Buffer:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.free()
+
+
+Data = Buffer | DeviceArray | ArrayLike
+"""What kiln can copy from. Any array of CuPy, PyTorch or their like is accepted as well."""
+
+
+def as_data(data: Data) -> Buffer | DeviceArray | NDArray[Any]:
+    """`data` as something with a NumPy `dtype` and a `shape`, wherever its memory is."""
+    if isinstance(data, Buffer | DeviceArray):
+        return data
+    return DeviceArray(data) if is_device_array(data) else np.asanyarray(data)
+
+
+def _allocate(
+    session: Session, shape: tuple[int, ...], dtype: np.dtype[Any], kind: Kind, exportable: bool
+) -> Buffer:
+    size = unsigned("the size", math.prod(shape) * dtype.itemsize)
+    # The daemon has no empty buffers, but NumPy has empty arrays.
+    extent = session._alloc(max(size, 1), _KINDS.index(kind), exportable)
+    return Buffer(Allocation(session, *extent), 0, shape, dtype)
 
 
 class MemorySession(Session):
@@ -223,19 +356,19 @@ class MemorySession(Session):
         if kind not in _KINDS:
             raise BadArgumentError(f"kind must be one of {_KINDS}, not {kind!r}")
         shape = tuple(unsigned("a length", length) for length in dimensions(shape))
-        dtype = device_dtype(dtype)
-        size = unsigned("the size", math.prod(shape) * dtype.itemsize)
-        # The daemon has no empty buffers, but NumPy has empty arrays.
-        memory = Allocation(self, *self._alloc(max(size, 1), _KINDS.index(kind), exportable))
-        return Buffer(memory, 0, shape, dtype)
+        return _allocate(self, shape, device_dtype(dtype), kind, exportable)
 
     def upload(
-        self, data: ArrayLike, dtype: DTypeLike | None = None, *, kind: Kind = "device"
+        self, data: Data, dtype: DTypeLike | None = None, *, kind: Kind = "device"
     ) -> Buffer:
         """A new buffer with a copy of an array, or of anything that NumPy makes one from."""
-        array = as_array(data, dtype)
-        buffer = self.alloc(array.shape, array.dtype, kind=kind)
-        buffer.write(array)
+        elsewhere = isinstance(data, Buffer | DeviceArray) or is_device_array(data)
+        source = as_data(data) if elsewhere else as_array(data, dtype)
+        buffer = self.alloc(source.shape, source.dtype if dtype is None else dtype, kind=kind)
+        if isinstance(source, DeviceArray):
+            buffer._exchange(True, source, None, 0)  # any cast is allowed, as in numpy.asarray
+        else:
+            buffer.write(source)
         return buffer
 
     def open(self, name: str, dtype: DTypeLike = np.uint8, shape: Shape = -1) -> Buffer:

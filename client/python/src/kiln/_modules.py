@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native
 from ._arguments import NUMBER_TYPES, Arguments, argument_tuple, simplify
-from ._session import Attributes, Handle, Session
+from ._device_arrays import is_device_array
+from ._memory import MemorySession
+from ._session import Attributes, Handle
 from ._streams import Stream
 from ._values import Shape, as_array, dimensions
 from .errors import BadArgumentError
@@ -47,7 +49,11 @@ class _Found:
 class Module(Handle):
     """Compiled code with globals of its own. `module[name]` is a kernel."""
 
-    def __init__(self, session: Session, result: Mapping[str, Any], bound: object = None) -> None:
+    _session: MemorySession
+
+    def __init__(
+        self, session: MemorySession, result: Mapping[str, Any], bound: object = None
+    ) -> None:
         super().__init__(session, result["module"])
         self.cached: bool = result["cached"]
         self.log: str = result["log"]
@@ -79,6 +85,8 @@ class Module(Handle):
         """`offset` is in bytes. Plain numbers and lists need a `dtype`."""
         if dtype is None and type(data) in (int, float, complex, list, tuple):
             raise BadArgumentError(f"the type of {name} is unknown; give a dtype")
+        if is_device_array(data):  # a global is written from the bytes of a request
+            data = self._session.upload(data).read()
         raw = as_array(data, dtype).tobytes()
         self._session.call("write_global", module=self, name=name, offset=offset, data=raw)
 

@@ -6,16 +6,18 @@ import functools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import numpy as np
 
-from . import _native, errors
+from . import _daemon, _native, errors
 from ._values import c_string, unsigned
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from ._sharing import LocalDevice
 
 Socket = str | os.PathLike[str] | None
 
@@ -61,6 +63,7 @@ class Session(_native.Link):
         self._recorded: list[Step] | None = None
         # Pool and managed buffers, which a fault destroys.
         self._perishable: weakref.WeakSet[Handle] = weakref.WeakSet()
+        self._local_device: LocalDevice | None = None  # once an array has been shared
         self._hello = self._connect(
             None if socket is None else c_string(socket),
             None if name is None else c_string(name),
@@ -69,6 +72,7 @@ class Session(_native.Link):
             checked,
             coredump,
             stats_only,
+            () if stats_only else tuple(map(c_string, _daemon.command())),
         )
 
     def __enter__(self) -> Self:
@@ -82,16 +86,32 @@ class Session(_native.Link):
 
     def call(self, method: str, /, **fields: Any) -> dict[str, Any]:
         """Any request of the protocol. kiln's objects may stand for their handles."""
-        return self._request(method, self._pack(fields, []))
+        handles: list[Handle] = []
+        packed = self._pack(fields, handles)
+        self._await_borrowers(handles)
+        return self._request(method, packed)
 
     def _post(self, method: str, /, **fields: Any) -> None:
         """Queues work, or records it if a graph is being recorded."""
         handles: list[Handle] = []
         packed = self._pack(fields, handles)
         with self._lock:
+            lent = self._await_borrowers(handles)
             self._notify(method, packed)
             if self._recorded is not None:
                 self._recorded.append(Step(fields, handles))
+            elif lent:
+                self._sync()
+
+    def _await_borrowers(self, handles: Iterable[Handle]) -> bool:
+        """If another library shares memory that the handles reach, waits for its queued work.
+
+        That library cannot wait for the daemon, so the caller then waits for its own work too.
+        """
+        if self._local_device is None or not any(handle._is_lent() for handle in handles):
+            return False
+        self._local_device.synchronize()
+        return True
 
     def _pack(self, fields: dict[str, Any], handles: list[Handle]) -> bytes:
         """Adds the request's handles to `handles`."""
@@ -137,6 +157,9 @@ class Handle(_native.Handle):
     _session: Session
     _uses: Collection[Handle] = ()
     """The handles whose memory this one's work reaches, which it keeps alive."""
+
+    def _is_lent(self) -> bool:
+        return any(handle._is_lent() for handle in self._uses)
 
     def free(self) -> None:
         """Work already queued is not disturbed."""

@@ -91,13 +91,19 @@ class Graph:
         return {"step": step, "args": kernel._arguments(args)}
 
     def replay(
-        self, updates: Mapping[int, Arguments] | None = None, *, stream: Stream | None = None
+        self,
+        updates: Mapping[int, Arguments] | None = None,
+        *,
+        stream: Stream | None = None,
+        timeout_ms: int | None = None,
     ) -> None:
         """`updates` gives launches, by their step from 0, other arguments for this replay."""
         if self._handle is None:
             raise BadArgumentError("the graph's recording has not been finished")
         changes = [self._update(*update) for update in updates.items()] if updates else None
-        self._session._post("replay", graph=self._handle, updates=changes, stream=stream)
+        self._session._post(
+            "replay", graph=self._handle, updates=changes, stream=stream, timeout_ms=timeout_ms
+        )
 
     def free(self) -> None:
         if self._handle is not None:

@@ -63,6 +63,12 @@ class WorkInterruptedError(Error):
     code = "interrupted"
 
 
+class CancelledError(Error):
+    """The work was stopped by `cancel`, in this process or in another."""
+
+    code = "cancelled"
+
+
 class UnsupportedError(Error):
     code = "unsupported"
 
