@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "proto/requests_jobs.h"
 #include "proto/requests_signal.h"
 
 // clang-format off
@@ -113,6 +114,7 @@
     X(ping, PingRequest, NO_FIELDS) \
     X(ring, RingRequest, NO_FIELDS) \
     X(stats, StatsRequest, NO_FIELDS) \
+    JOB_REQUESTS(X) \
     X(clear_cache, ClearCacheRequest, NO_FIELDS)
 // clang-format on
 

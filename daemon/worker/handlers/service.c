@@ -5,11 +5,12 @@
 #include "daemon/runtime/uplink.h"
 
 /* Adds the fields of the map that the supervisor answers with. */
-static bool supervisor_report(Client *client, PacketType type, Pack *result, Error *error) {
+static bool supervisor_report(Client *client, PacketType type, int fields_fd, Pack *result,
+                              Error *error) {
     CLEANUP(fd_close) int fd = -1;
     CLEANUP(memfile_unmap) Str bytes = {0};
     CLEANUP(document_free) Document document = {0};
-    if (!uplink_call(&client->task, &(Packet){.type = type}, -1, &fd, error) ||
+    if (!uplink_call(&client->task, &(Packet){.type = type}, fields_fd, &fd, error) ||
         !memfile_map(fd, FRAME_SIZE_MAX, &bytes, error) || !document_parse(&document, bytes, error))
         return false;
     msgpack_object_map map = document.root.via.map;
@@ -24,7 +25,7 @@ bool handle_stats(Client *client, const StatsRequest *request, Pack *result, Err
     (void)request;
     size_t available = 0;
     size_t total = 0;
-    if (!supervisor_report(client, PACKET_STATS, result, error) ||
+    if (!supervisor_report(client, PACKET_STATS, -1, result, error) ||
         !device_check(cu.cuMemGetInfo(&available, &total), "read the free memory", error))
         return false;
     pack_map(result, "self");
@@ -37,13 +38,34 @@ bool handle_stats(Client *client, const StatsRequest *request, Pack *result, Err
 
 bool handle_list(Client *client, const ListRequest *request, Pack *result, Error *error) {
     (void)request;
-    return supervisor_report(client, PACKET_LIST, result, error);
+    return supervisor_report(client, PACKET_LIST, -1, result, error);
 }
 
 bool handle_clear_cache(Client *client, const ClearCacheRequest *request, Pack *result,
                         Error *error) {
     (void)request;
-    return supervisor_report(client, PACKET_CLEAR_CACHE, result, error);
+    return supervisor_report(client, PACKET_CLEAR_CACHE, -1, result, error);
+}
+
+bool handle_jobs(Client *client, const JobsRequest *request, Pack *result, Error *error) {
+    (void)request;
+    return supervisor_report(client, PACKET_JOBS, -1, result, error);
+}
+
+bool handle_cancel(Client *client, const CancelRequest *request, Pack *result, Error *error) {
+    CLEANUP(pack_free) Pack fields = {0};
+    pack_map(&fields, NULL);
+    if (request->has.job)
+        pack_u64(&fields, "job", request->job);
+    if (request->has.client)
+        pack_u64(&fields, "client", request->client);
+    if (request->has.token)
+        pack_str(&fields, "token", request->token);
+    pack_finish(&fields);
+    if (fields.failed)
+        return fail_memory(error);
+    CLEANUP(fd_close) int fd = memfile_from(pack_bytes(&fields), error);
+    return fd >= 0 && supervisor_report(client, PACKET_CANCEL_JOB, fd, result, error);
 }
 
 bool handle_ping(Client *client, const PingRequest *request, Pack *result, Error *error) {
