@@ -90,6 +90,20 @@ static Way way_choose(Engine *engine) {
     return chirp ? WAY_CHIRP : WAY_LIBRARY;
 }
 
+/* The longest fused length depends on how much shared memory a block can have. */
+static bool length_refuse(const Engine *engine, Error *error) {
+    const Correlation *correlation = engine->correlation;
+    const Device *gpu = engine->device;
+    int exponent = 31;
+    while (exponent > 1 && !fused_serves(gpu, 1U << exponent, output_is_dense(correlation->output)))
+        exponent--;
+    return fail(error, ERR_UNSUPPORTED,
+                "path 'fused' has no kernel for n = %u; with this device's %d KiB of shared memory "
+                "it takes 2 to 2^%d, counting the stored bins too where n has a large prime "
+                "factor. Path 'auto' takes any length",
+                correlation->pairs.n, gpu->shared_max / 1024, exponent);
+}
+
 bool engine_open(Engine *engine, uint64_t pairs, Error *error) {
     const Correlation *correlation = engine->correlation;
     if (correlation->path == PATH_SCREEN && !screen_serves(engine))
@@ -98,10 +112,7 @@ bool engine_open(Engine *engine, uint64_t pairs, Error *error) {
                     "compute capability 8.0");
     Way way = way_choose(engine);
     if (way == WAY_LIBRARY && correlation->path == PATH_FUSED)
-        return fail(error, ERR_UNSUPPORTED,
-                    "path 'fused' has no kernel for n = %u; it takes 2 to 2^22, counting the "
-                    "stored bins too where n has a large prime factor",
-                    correlation->pairs.n);
+        return length_refuse(engine, error);
     task_count(stream_task(engine->stream),
                way == WAY_LIBRARY ? COUNTER_LIBRARY_CORRELATES : COUNTER_FUSED_CORRELATES);
     if (way == WAY_PLAIN)
