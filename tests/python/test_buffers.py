@@ -134,6 +134,8 @@ def test_indexing_equals_numpy_or_says_why_not(gpu, rng):
     parts = [0, -1, np.int64(1), 3, ..., None, *np.s_[:, 1:, :1, 1:3, 5:, ::2, ::-1, -2:]]
     for _ in range(500):
         index = tuple(parts[i] for i in rng.integers(len(parts), size=rng.integers(5)))
+        if len(index) == 1 and rng.integers(2):
+            (index,) = index
         try:
             expected = np.asarray(values[index])
         except IndexError:

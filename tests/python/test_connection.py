@@ -4,6 +4,8 @@ import os
 import pickle
 import re
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -196,6 +198,28 @@ def test_a_child_forked_during_another_threads_call_does_not_hang(gpu, daemon, h
     assert os.waitpid(child, 0)[1] == 0
     held()
     waiter.join()
+
+
+@pytest.mark.parametrize("ending", ["gpu.close()", "", "os._exit(0)"])
+def test_launches_on_a_named_buffer_outlast_a_client_that_does_not_wait(gpu, daemon, ending):
+    total = gpu.alloc(1, np.int32)
+    total.publish("total")
+    program = f"""
+import os, kiln
+gpu = kiln.connect()
+add, total = gpu.kernel("__global__ void add(int *x) {{ ++*x; }}", "add"), gpu.open("total", "i4")
+for _ in range(3000):
+    add(1, 1, (total,))
+{ending}
+"""
+    try:
+        subprocess.run([sys.executable, "-c", program], env=daemon.env, check=True)
+    finally:
+        gpu.remove("total")
+    deadline = time.monotonic() + 20
+    while total.read() < 3000 and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert total.read() == 3000
 
 
 def test_the_version_is_the_daemons(gpu):

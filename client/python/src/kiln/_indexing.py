@@ -32,6 +32,9 @@ def select(shape: tuple[int, ...], index: Index) -> tuple[int, tuple[int, ...]]:
     """The first element that `index` selects from a C-contiguous array, and the shape selected."""
     if shape and type(index) is int and -shape[0] <= index < shape[0]:
         return index % shape[0] * math.prod(shape[1:]), shape[1:]
+    if shape and type(index) is slice and index.step is None:
+        rows = range(shape[0])[index]
+        return rows.start * math.prod(shape[1:]), (len(rows), *shape[1:])
     parts = [_basic(part) for part in (index if isinstance(index, tuple) else (index,))]
     # NumPy does the arithmetic on an array of the same shape, whose elements are never touched.
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
