@@ -20,7 +20,8 @@
     X(cuMemCreate) X(cuMemRelease) X(cuMemMap) X(cuMemUnmap) \
     X(cuMemSetAccess) X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle) \
     X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemHostGetDevicePointer) \
-    X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuMemsetD16Async) X(cuMemsetD32Async) \
+    X(cuMemcpyAsync) X(cuMemcpy3DAsync) \
+    X(cuMemsetD8Async) X(cuMemsetD16Async) X(cuMemsetD32Async) \
     X(cuStreamCreateWithPriority) X(cuStreamQuery) X(cuStreamSynchronize) X(cuStreamWaitEvent) \
     X(cuStreamWriteValue32) \
     X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime) \
@@ -37,6 +38,11 @@
     X(cuMemRangeGetAttribute) X(cuPointerGetAttribute) X(cuPointerSetAttribute) \
     X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphAddKernelNode) X(cuGraphInstantiateWithFlags) \
     X(cuGraphExecKernelNodeSetParams) X(cuGraphExecDestroy) X(cuGraphLaunch) \
+    X(cuImportExternalMemory) X(cuDestroyExternalMemory) \
+    X(cuExternalMemoryGetMappedMipmappedArray) X(cuMipmappedArrayCreate) \
+    X(cuMipmappedArrayDestroy) X(cuMipmappedArrayGetLevel) \
+    X(cuMipmappedArrayGetMemoryRequirements) X(cuTexObjectCreate) X(cuTexObjectDestroy) \
+    X(cuSurfObjectCreate) X(cuSurfObjectDestroy) X(cuTensorMapEncodeTiled) \
     X(cuDeviceGetGraphMemAttribute) X(cuDeviceSetGraphMemAttribute) \
     X(cuCoredumpGetAttribute) X(cuCoredumpSetAttribute) X(cuDevicePrimaryCtxSetFlags)
 

@@ -31,6 +31,28 @@ static CUresult copy_submit(CUdeviceptr to, CUdeviceptr from, size_t size, CUstr
                            &(Transfer){{copy_run}, pointer_from(to), size, pointer_from(from)});
 }
 
+typedef struct {
+    Task task;
+    CUDA_MEMCPY3D copy;
+} PitchedCopy;
+
+static void pitched_copy_run(Task *task) {
+    const CUDA_MEMCPY3D *copy = &((PitchedCopy *)task)->copy;
+    for (size_t z = 0; z < copy->Depth; z++)
+        for (size_t y = 0; y < copy->Height; y++)
+            memcpy(pointer_from(copy->dstDevice + (z * copy->dstHeight + y) * copy->dstPitch),
+                   pointer_from(copy->srcDevice + (z * copy->srcHeight + y) * copy->srcPitch),
+                   copy->WidthInBytes);
+}
+
+/* This device has no arrays, and kiln gives a place in memory by its address alone. */
+static CUresult pitched_copy_submit(const CUDA_MEMCPY3D *copy, CUstream stream) {
+    if (!copy->dstDevice || !copy->srcDevice)
+        return CUDA_ERROR_INVALID_VALUE;
+    PitchedCopy pitched = {{pitched_copy_run}, *copy};
+    return stream_submit(stream, task_clone(&pitched.task, sizeof pitched));
+}
+
 static void fill_run(Task *task) {
     Transfer *fill = (Transfer *)task;
     uint32_t pattern[1024];
@@ -71,6 +93,7 @@ static CUresult marker_submit(CUstream stream, CUdeviceptr to, cuuint32_t value,
 
 void transfer_fill(Driver *driver) {
     driver->cuMemcpyAsync = copy_submit;
+    driver->cuMemcpy3DAsync = pitched_copy_submit;
     driver->cuMemsetD8Async = fill_8;
     driver->cuMemsetD16Async = fill_16;
     driver->cuMemsetD32Async = fill_32;
