@@ -182,24 +182,29 @@ bool client_texture_level(Client *client, uint64_t handle, uint32_t level, Textu
     return true;
 }
 
-bool client_texture_argument(Client *client, Value argument, uint64_t *object, Error *error) {
+bool texture_argument_write(Client *client, const Param *param, Value argument, void *out,
+                            Error *error) {
     TextureArgument fields;
     Texture *texture = NULL;
     if (!texture_argument_decode(argument, &fields, error))
         return false;
     if (fields.has.texture && (fields.has.surface || fields.has.level))
         return fail(error, ERR_BAD_ARGUMENT, "expected {texture} or {surface, level?}");
+    if (param->size != sizeof(CUtexObject) || param->pointer || param->kind == PARAM_FLOAT)
+        return fail(error, ERR_BAD_ARGUMENT,
+                    "a texture fits only a cudaTextureObject_t or a cudaSurfaceObject_t");
     if (!texture_find(client, fields.has.texture ? fields.texture : fields.surface, &texture,
                       error) ||
         (!fields.has.texture && !level_check(texture, fields.level, error)))
         return false;
-    *object =
+    uint64_t object =
         fields.has.texture ? texture->binding->object : texture->binding->surfaces[fields.level];
+    memcpy(out, &object, sizeof object);
     return true;
 }
 
 /* An array whose mapping is deferred has no memory, but tells how much it would take. */
-static bool texels_measure(const TextureDescription *description, CUdevice device, uint64_t *size,
+static bool texels_measure(const TextureDescription *description, CUdevice ordinal, uint64_t *size,
                            Error *error) {
     CUDA_ARRAY3D_DESCRIPTOR array = description->array;
     array.Flags |= CUDA_ARRAY3D_DEFERRED_MAPPING;
@@ -208,7 +213,7 @@ static bool texels_measure(const TextureDescription *description, CUdevice devic
         !shape_check(cu.cuMipmappedArrayCreate(&mipmap, &array, description->levels), error))
         return false;
     CUDA_ARRAY_MEMORY_REQUIREMENTS needs = {0};
-    CUresult result = cu.cuMipmappedArrayGetMemoryRequirements(&needs, mipmap, device);
+    CUresult result = cu.cuMipmappedArrayGetMemoryRequirements(&needs, mipmap, ordinal);
     cu.cuMipmappedArrayDestroy(mipmap);
     *size = needs.size;
     return device_check(result, "measure the texture", error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/worker/client.h"
+#include "proto/param.h"
 
 extern const ObjectClass texture_class;
 
@@ -19,5 +20,6 @@ static inline bool argument_is_texture(Value argument) {
     return map_get(argument, "texture") || map_get(argument, "surface");
 }
 
-/* What a kernel is given for a `{texture}` or `{surface, level?}` argument. */
-bool client_texture_argument(Client *client, Value argument, uint64_t *object, Error *error);
+/* Writes what a kernel is given for a `{texture}` or `{surface, level?}` argument. */
+bool texture_argument_write(Client *client, const Param *param, Value argument, void *out,
+                            Error *error);
