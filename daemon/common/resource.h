@@ -16,17 +16,18 @@
 #define RESOURCE_ENUMERATOR(NAME, name) RESOURCE_##NAME,
 typedef enum { RESOURCES(RESOURCE_ENUMERATOR) RESOURCE_COUNT } Resource;
 
-#define COUNTERS(X)                       \
-    X(MODULE_LOADS, module_loads)         \
-    X(MODULE_HITS, module_hits)           \
-    X(PLAN_BUILDS, plan_builds)           \
-    X(PLAN_HITS, plan_hits)               \
-    X(GRAPH_BUILDS, graph_builds)         \
-    X(GRAPH_LAUNCHES, graph_launches)     \
-    X(GATE_HOLDS, gate_holds)             \
-    X(MOVES, moves)                       \
-    X(RINGS, rings)                       \
-    X(FUSED_CORRELATES, fused_correlates) \
+#define COUNTERS(X)                             \
+    X(MODULE_LOADS, module_loads)               \
+    X(MODULE_HITS, module_hits)                 \
+    X(PLAN_BUILDS, plan_builds)                 \
+    X(PLAN_HITS, plan_hits)                     \
+    X(GRAPH_BUILDS, graph_builds)               \
+    X(GRAPH_LAUNCHES, graph_launches)           \
+    X(GATE_HOLDS, gate_holds)                   \
+    X(MOVES, moves)                             \
+    X(RINGS, rings)                             \
+    X(FUSED_CORRELATES, fused_correlates)       \
+    X(SCREENED_CORRELATES, screened_correlates) \
     X(LIBRARY_CORRELATES, library_correlates)
 
 #define COUNTER_ENUMERATOR(NAME, name) COUNTER_##NAME,
