@@ -43,25 +43,61 @@ static void link_wake_peer(Link *link) {
     fdpass_send(link->socket, (Str){&wake_byte, 1}, -1);
 }
 
-static bool input_make_room(Link *link) {
+void link_trim(Link *link) {
     size_t held = link->end - link->begin;
-    if (!held && link->capacity > INPUT_KEPT_MAX) {
-        free(link->input);
-        link->input = NULL;
-        link->capacity = 0;
-    }
-    if (held && link->begin)
-        memmove(link->input, link->input + link->begin, held);
+    if (link->capacity <= INPUT_KEPT_MAX || held > INPUT_KEPT_MAX / 2)
+        return;
+    memmove(link->input, link->input + link->begin, held);
     link->begin = 0;
     link->end = held;
-    if (held < link->capacity)
-        return true;
+    char *input = realloc(link->input, INPUT_KEPT_MAX);
+    if (!input)
+        return;
+    link->input = input;
+    link->capacity = INPUT_KEPT_MAX;
+    if (link->admit)
+        link->admit(link, link->capacity);
+}
+
+/*
+ * Forgets what the scanner has passed, but for one byte, which tells it that a message has begun.
+ * It goes on to find the message's end, so the connection survives.
+ */
+static void input_drop_scanned(Link *link) {
+    size_t passed = min_u64(link->scanner.size, link->end - link->begin) - 1;
+    if (!link->dropped)
+        memcpy(link->head, link->input + link->begin, sizeof link->head);
+    link->dropped += passed;
+    link->scanner.size -= passed;
+    link->begin += passed;
+    link_trim(link);
+}
+
+static bool input_grow(Link *link) {
     size_t capacity = min_u64(max_u64(2 * link->capacity, INPUT_SIZE), FRAME_SIZE_MAX + INPUT_SIZE);
-    char *input = capacity > link->capacity ? realloc(link->input, capacity) : NULL;
+    if (capacity <= link->capacity || (link->admit && !link->admit(link, capacity)))
+        return false;
+    char *input = realloc(link->input, capacity);
     if (!input)
         return false;
     link->input = input;
     link->capacity = capacity;
+    return true;
+}
+
+static bool input_make_room(Link *link) {
+    if (link->begin == link->end)
+        link_trim(link);
+    if (link->end - link->begin == link->capacity && (link->dropped || !input_grow(link))) {
+        if (!link->admit || link->scanner.size < LINK_HEAD_SIZE)
+            return false;
+        input_drop_scanned(link);
+    }
+    size_t held = link->end - link->begin;
+    if (held && link->begin)
+        memmove(link->input, link->input + link->begin, held);
+    link->begin = 0;
+    link->end = held;
     return true;
 }
 
@@ -146,10 +182,16 @@ bool link_post(Link *link, Str message) {
     return true;
 }
 
+static bool link_poll(const Link *link, short events, int timeout_ms) {
+    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * (long)NS_PER_MS};
+    return ppoll(&(struct pollfd){link->socket, events, 0}, 1, timeout_ms < 0 ? NULL : &timeout,
+                 link->sleep_mask) > 0;
+}
+
 /* Sleeps on the socket with `flag` raised, unless `ready` turns true first. */
 static void link_doze(Link *link, _Atomic uint32_t *flag, bool (*ready)(Link *), int timeout_ms) {
     atomic_store(flag, 1);
-    if (!ready(link) && poll(&(struct pollfd){link->socket, POLLIN, 0}, 1, timeout_ms) > 0)
+    if (!ready(link) && link_poll(link, POLLIN, timeout_ms))
         input_fill(link);
     atomic_store(flag, 0);
 }
@@ -180,7 +222,8 @@ static LinkStatus socket_receive(Link *link, Str *frame, Error *error) {
         if (link->begin == link->end)
             continue;
         Str held = {link->input + link->begin, link->end - link->begin};
-        FrameStatus status = frame_scan(&link->scanner, held, FRAME_SIZE_MAX, error);
+        FrameStatus status =
+            frame_scan(&link->scanner, held, FRAME_SIZE_MAX - link->dropped, error);
         if (status == FRAME_REFUSED)
             return LINK_REFUSED;
         if (status == FRAME_COMPLETE) {
@@ -188,7 +231,11 @@ static LinkStatus socket_receive(Link *link, Str *frame, Error *error) {
             link->begin += frame->size;
             link->scanner = (FrameScanner){0};
             link->marked = false;
-            return LINK_OK;
+            if (!link->dropped)
+                return LINK_OK;
+            link->dropped = 0;
+            *frame = (Str){link->head, sizeof link->head};
+            return LINK_DROPPED;
         }
     } while (input_fill(link));
     return link->closed ? LINK_CLOSED : LINK_EMPTY;
@@ -239,6 +286,38 @@ void link_sleep(Link *link, int timeout_ms) {
         return;
     }
     short events = link->backlog_size ? POLLIN | POLLOUT : POLLIN;
-    poll(&(struct pollfd){link->socket, events, 0}, 1, timeout_ms);
+    link_poll(link, events, timeout_ms);
     backlog_advance(link);
+}
+
+bool link_can_snapshot(const Link *link) {
+    return !link->fds.count && !link->dropped && !link->closed;
+}
+
+LinkSnapshot link_snapshot(const Link *link) {
+    return (LinkSnapshot){{link->input ? link->input + link->begin : NULL, link->end - link->begin},
+                          {link->backlog, link->backlog_size},
+                          link->in.position,
+                          link->out.position,
+                          link->marked};
+}
+
+bool link_restore(Link *link, const LinkSnapshot *snapshot, Error *error) {
+    if (snapshot->backlog.size > BACKLOG_MAX)
+        return fail(error, ERR_INTERNAL, "the connection's record is damaged");
+    while (link->capacity < snapshot->input.size)
+        if (!input_grow(link))
+            return fail_memory(error);
+    if (snapshot->backlog.size && !(link->backlog = malloc(BACKLOG_MAX)))
+        return fail_memory(error);
+    if ((link->end = snapshot->input.size))
+        memcpy(link->input, snapshot->input.data, link->end);
+    if ((link->backlog_size = snapshot->backlog.size))
+        memcpy(link->backlog, snapshot->backlog.data, link->backlog_size);
+    /* The peer's positions are taken to be the worst, so that they are read afresh. */
+    link->in.peer = link->in.position = snapshot->consumed;
+    link->out.position = snapshot->written;
+    link->out.peer = snapshot->written - RING_SIZE;
+    link->marked = snapshot->marked;
+    return true;
 }

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <signal.h>
+
 #include "proto/fdpass.h"
 #include "proto/ring.h"
 
@@ -14,17 +16,26 @@ typedef enum {
     LINK_EMPTY,   /* no whole message yet */
     LINK_CLOSED,  /* the peer is gone, and all that it sent has been received */
     LINK_REFUSED, /* the peer broke the framing or a limit; the Error says how */
+    LINK_DROPPED, /* `admit` refused a message; the frame is only its beginning */
 } LinkStatus;
 
-typedef struct {
+enum { LINK_HEAD_SIZE = 64 };
+
+typedef struct Link {
     int socket;
     FdQueue fds; /* a message that declares `fds` takes them from here */
     bool closed;
 
+    /* Both are optional. `admit` is asked before the input's buffer gets another size. */
+    bool (*admit)(struct Link *link, size_t capacity);
+    const sigset_t *sleep_mask; /* the signal mask during link_sleep */
+
     char *input;
     size_t begin, end, capacity;
     FrameScanner scanner;
-    char *backlog; /* posted bytes that the socket has not taken yet */
+    size_t dropped;            /* bytes so far of a message that was not admitted */
+    char head[LINK_HEAD_SIZE]; /* its first bytes */
+    char *backlog;             /* posted bytes that the socket has not taken yet */
     size_t backlog_size;
 
     RingMemory *memory; /* NULL without a ring */
@@ -56,7 +67,24 @@ bool link_flush(Link *link);
 bool link_is_congested(Link *link, size_t size);
 /* Never blocks. The scanned frame is this end's own copy, valid until the next call on the link. */
 LinkStatus link_receive(Link *link, Str *frame, Error *error);
+/* Gives up the buffer of a large message, which ends the life of the last frame. */
+void link_trim(Link *link);
 /* Whether more input is known to be waiting. Makes no system call. */
 bool link_has_input(Link *link);
 /* Sleeps until link_receive may have news, a signal arrives or `timeout_ms` passes (-1: never). */
 void link_sleep(Link *link, int timeout_ms);
+
+/* What one end holds of a connection, apart from its descriptors. Another process can go on. */
+typedef struct {
+    Str input;                  /* received and not yet returned as a message */
+    Str backlog;                /* posted and not yet sent */
+    uint32_t consumed, written; /* its positions in the ring */
+    bool marked;
+} LinkSnapshot;
+
+/* False while the link holds something that a snapshot cannot, such as a descriptor. */
+bool link_can_snapshot(const Link *link);
+/* The bytes are valid until the next call on the link. */
+LinkSnapshot link_snapshot(const Link *link);
+/* For a link that was just opened, and has the ring if the first had one. */
+bool link_restore(Link *link, const LinkSnapshot *snapshot, Error *error);

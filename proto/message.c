@@ -103,3 +103,30 @@ void message_failure_finish(Pack *pack) {
     pack_nil(pack, NULL);
     pack_finish(pack);
 }
+
+bool message_decode_head(Str head, Message *message) {
+    uint8_t tag = (uint8_t)head.data[0];
+    size_t at = tag == 0xdd ? 5 : tag == 0xdc ? 3 : 1;
+    msgpack_object parts[3] = {0};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        /* Numbers and strings need no memory, and a container here would be no call. */
+        tag = at < head.size ? (uint8_t)head.data[at] : 0x90;
+        msgpack_unpacked part = {0};
+        if ((tag >= 0x80 && tag < 0xa0) || (tag >= 0xdc && tag < 0xe0) ||
+            msgpack_unpack_next(&part, head.data, head.size, &at) != MSGPACK_UNPACK_SUCCESS)
+            break;
+        parts[i] = part.data;
+        msgpack_unpacked_destroy(&part);
+    }
+    Error ignored;
+    uint32_t type = 0;
+    *message = (Message){.has_envelope = true};
+    if (!value_decode(&parts[0], FIELD_U32, &type, &ignored) ||
+        (type != MESSAGE_REQUEST && type != MESSAGE_NOTIFICATION))
+        return false;
+    message->type = type;
+    return (type == MESSAGE_NOTIFICATION ||
+            value_decode(&parts[1], FIELD_U32, &message->id, &ignored)) &&
+           value_decode(&parts[type == MESSAGE_REQUEST ? 2 : 1], FIELD_STR, &message->method,
+                        &ignored);
+}

@@ -39,3 +39,6 @@ void message_reply(Pack *pack, uint32_t id);
 /* Leaves the error's map open; message_failure_finish ends the message. */
 void message_failure(Pack *pack, uint32_t id, const Error *error);
 void message_failure_finish(Pack *pack);
+
+/* Reads the type, id and method from the first bytes of a call. */
+bool message_decode_head(Str head, Message *message);

@@ -48,7 +48,7 @@ bool artifact_of_build(Task *task, const Pack *build, uint32_t timeout_ms, Artif
     CLEANUP(fd_close) int build_fd = memfile_from(pack_bytes(build), error);
     CLEANUP(fd_close) int result_fd = -1;
     CLEANUP(memfile_unmap) Str bytes = {0};
-    Packet packet = {.type = PACKET_BUILD, .timeout_ms = timeout_ms};
+    Packet packet = {.type = PACKET_BUILD, .client = task->owner, .timeout_ms = timeout_ms};
     if (build_fd < 0 || !uplink_call(task, &packet, build_fd, &result_fd, error)) {
         failure_read(result_fd, error);
         return false;

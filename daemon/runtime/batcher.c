@@ -46,6 +46,11 @@ void batcher_free(Batcher *batcher) {
     free(batcher);
 }
 
+void batcher_drop(Batcher *batcher) {
+    if (batcher)
+        batcher->bytes_used = batcher->first = batcher->count = 0;
+}
+
 bool batcher_is_empty(const Batcher *batcher) {
     return !batcher || !batcher->count;
 }

@@ -20,7 +20,7 @@ typedef struct Batcher Batcher;
 
 /* NULL when memory runs out. */
 Batcher *batcher_new(void);
-/* Accepts NULL, as do batcher_is_empty, batcher_flush and batcher_forget. */
+/* Accepts NULL, as do batcher_is_empty, batcher_flush, batcher_drop and batcher_forget. */
 void batcher_free(Batcher *batcher);
 
 /* Copies the launch. One that a graph cannot hold is issued at once, after those before it. */
@@ -30,6 +30,8 @@ bool batcher_issue(Batcher *batcher, const Launch *launch, Stream *stream, uint3
                    Error *error);
 /* Issues all that is held; `recorded` says that this very sequence will come again. */
 bool batcher_flush(Batcher *batcher, bool recorded, Error *error);
+/* Forgets the launches that are held. */
+void batcher_drop(Batcher *batcher);
 bool batcher_is_empty(const Batcher *batcher);
 /* Drops the graphs, which must not outlive their kernels' modules. */
 void batcher_forget(Batcher *batcher);

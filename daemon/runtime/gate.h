@@ -2,21 +2,32 @@
  * The gate for quiet calls: driver calls that wait for every running kernel of the context and
  * stall all its threads meanwhile (module loads, new FFT plans, a kernel's first use, stack growth,
  * cuMemFree, cuMemHostUnregister). They are made only while nothing is in flight.
+ *
+ * A task that finds no idle moment holds new work back so that the context drains, but only
+ * briefly. If a kernel outlasts that, it is remembered as the blocker, and nobody holds work back
+ * again until it has finished.
  */
 #pragma once
 
-#include "daemon/runtime/task.h"
+#include "daemon/runtime/stream.h"
 
 typedef struct {
     atomic_bool held;
+    pthread_mutex_t lock; /* guards `blocker` */
+    Fence blocker;
 } Gate;
 
 /*
- * Waits up to 100 ms for an idle moment, then holds new work until the context drains. The holder
- * may itself queue work and wait for it, and may enter again. Keep slow host work, such as a
- * compile, outside.
+ * Waits until the context is idle. Behind a blocker, a task that can move fails instead; see
+ * Task.wants_move. The holder may itself queue work and wait for it, and may acquire the gate
+ * again. Keep slow host work, such as a compile, outside.
  */
 bool gate_acquire(Task *task, Error *error);
-/* Enters only if the context is idle now. */
-bool gate_try_acquire(Task *task);
+/* The same for a call that only this worker can make, such as a release. It never moves. */
+bool gate_acquire_here(Task *task, Error *error);
+/* Succeeds only if the context is idle now, or with `hold` if it drains soon. */
+bool gate_try_acquire(Task *task, bool hold);
 void gate_release(Task *task);
+
+/* Whether a kernel that has outlasted a hold is still running. */
+bool gate_is_blocked(Gate *gate);

@@ -1,5 +1,6 @@
 #include "daemon/runtime/module.h"
 
+#include "daemon/runtime/anchor.h"
 #include "daemon/runtime/gate.h"
 #include "daemon/runtime/reclaim.h"
 
@@ -21,6 +22,7 @@ static void module_destroy(Warm *warm) {
     free(module->kernels);
     free(module->globals);
     artifact_free(module->artifact);
+    charge_refund(&module->host_charge);
     free(module);
 }
 
@@ -150,7 +152,9 @@ static bool module_load(Module *module, Stream *stream, Error *error) {
         bytes += module->globals[i].size;
     for (uint32_t i = 0; i < module->kernel_count; i++)
         stack = max_u64(stack, (size_t)module->kernels[i].local);
-    return charge_resize(stream_task(stream), &module->warm.charge, RESOURCE_DEVICE_MEMORY, bytes,
+    return charge_host(stream_task(stream), &module->host_charge, module->artifact->bytes.size,
+                       error) &&
+           charge_resize(stream_task(stream), &module->warm.charge, RESOURCE_DEVICE_MEMORY, bytes,
                          error) &&
            stack_require(stream_task(stream), &module->stack, stack, error);
 }
@@ -163,6 +167,7 @@ static bool module_create(Artifact *artifact, Stream *stream, Module **created, 
         return fail_memory(error);
     }
     module->artifact = artifact;
+    module->anchored = artifact_is_anchored(&artifact->fields);
     module->device = stream_device(stream);
     if (!module_load(module, stream, error)) {
         charge_refund(&module->warm.charge);

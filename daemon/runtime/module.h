@@ -38,9 +38,11 @@ typedef struct {
     const Device *device;
     CUmodule handle;
     StackNeed stack;
+    Charge host_charge; /* for the artifact */
     Kernel *kernels;
     Global *globals;
     uint32_t kernel_count, global_count;
+    bool anchored; /* see anchor.h */
 } Module;
 
 /* Takes over the artifact, even on failure. Globals are loaded or reset in `stream`. */

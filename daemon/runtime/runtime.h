@@ -8,7 +8,7 @@
  *     the gate             across a driver call that needs an idle context
  *     Slabs.mapping        across mapping or unmapping a slab that the supervisor already has
  *     Roster.lock          the worker's clients
- *     Output.lock, Slabs.lock, WarmSet.lock, Streams.lock, Uplink.lock
+ *     Output.lock, Gate.lock, Slabs.lock, WarmSet.lock, Streams.lock, Uplink.lock
  *
  * Those of the last line each guard a list. They are held briefly, and never two at a time.
  */
@@ -24,6 +24,7 @@
 struct Runtime {
     Device device; /* constant once it is open */
     Ending ending;
+    atomic_bool condemned; /* a kernel has to be stopped, so the worker ends once it is empty */
     Uplink uplink;
     Gate gate;
     Streams streams;

@@ -10,7 +10,8 @@
 #include "daemon/runtime/runtime.h"
 
 #define UNUSED_NS (2 * NS_PER_S)
-enum { HOST_RELEASES_MAX = 256 };
+#define HOST_PILE_BYTES (128 * MIB)
+enum { HOST_PILE_COUNT = 64 };
 
 static void slab_tell(PacketType type, const Slab *slab, uint64_t client) {
     uplink_send(&(Packet){.type = type, .slab = slab->id, .client = client}, -1);
@@ -140,6 +141,8 @@ static void slab_unmap(const Slab *slab) {
     } else {
         cu.cuMemUnmap(slab->address, slab->size);
     }
+    if (slab->displaced)
+        cu.cuMemAddressFree(slab->address, slab->size);
 }
 
 static void slab_set_aside(Slabs *slabs, Slab *slab) {
@@ -201,8 +204,8 @@ static Slab *unused_take(Task *task, uint64_t client, uint64_t size, const Strea
     Slab *found = NULL;
     pthread_mutex_lock(&task->runtime->slabs.lock);
     list_for_each(Slab, slab, &task->runtime->slabs.unused, link) {
-        if (slab->shared || (slab->lent && slab->holder != client) || slab->size < size ||
-            slab->size - size > size / 4 ||
+        if (slab->shared || (slab->lent && (!client || slab->holder != client)) ||
+            slab->size < size || slab->size - size > size / 4 ||
             (slab->fence.stream != stream && !fence_passed(slab->fence)))
             continue;
         if (!found || slab->holder == client)
@@ -253,19 +256,40 @@ Slab *slab_of_heap(Task *task, uint64_t id, const struct Heap *heap) {
     return owned ? slab : NULL;
 }
 
-static bool slab_import(Task *task, uint64_t id, bool shared, Slab **slab, Error *error) {
+static bool fail_taken(uint64_t address, Error *error) {
+    return fail(error, ERR_LIMIT, "address %#" PRIx64 " is taken in this worker", address);
+}
+
+static bool device_import_at(Task *task, Slab *slab, uint64_t address, int fd, Error *error) {
+    CUdeviceptr reserved = 0;
+    if (!device_check(cu.cuMemAddressReserve(&reserved, slab->size, SLAB_ALIGNMENT, address, 0),
+                      "reserve addresses", error))
+        return false;
+    slab->address = address;
+    slab->displaced =
+        reserved == address ? device_import(task, slab, fd, error) : fail_taken(address, error);
+    if (!slab->displaced)
+        cu.cuMemAddressFree(reserved, slab->size);
+    return slab->displaced;
+}
+
+/* An `address` of 0 stands for the slab's own. */
+static bool slab_import(Task *task, uint64_t id, bool shared, uint64_t address, Slab **slab,
+                        Error *error) {
     CLEANUP(fd_close) int fd = -1;
     Packet packet = {.type = PACKET_SLAB_FETCH, .slab = id};
     Slab *space = malloc(sizeof *space);
     bool mapped = space ? uplink_call(task, &packet, -1, &fd, error) : fail_memory(error);
     Slab draft = {.id = id, .address = packet.address, .size = packet.size, .host = packet.flag};
     draft.shared = shared;
-    mapped = mapped &&
-             (draft.host ? host_map(&draft, fd, error) : device_import(task, &draft, fd, error));
+    mapped = mapped && (draft.host ? host_map(&draft, fd, error)
+                        : address  ? device_import_at(task, &draft, address, fd, error)
+                                   : device_import(task, &draft, fd, error));
     return slab_enter(task, &draft, mapped, space, slab, error);
 }
 
-bool slab_open(Task *task, uint64_t id, bool shared, Slab **slab, Error *error) {
+static bool slab_open_anywhere(Task *task, uint64_t id, bool shared, uint64_t address, Slab **slab,
+                               Error *error) {
     task_flush(task);
     pthread_mutex_lock(&task->runtime->slabs.mapping);
     pthread_mutex_lock(&task->runtime->slabs.lock);
@@ -277,20 +301,34 @@ bool slab_open(Task *task, uint64_t id, bool shared, Slab **slab, Error *error) 
         slab_use(task, *slab);
     pthread_mutex_unlock(&task->runtime->slabs.lock);
     bool opened = taken ? fail(error, ERR_INTERNAL, "slab %" PRIu64 " is already in use", id)
-                        : *slab || slab_import(task, id, shared, slab, error);
+                        : *slab || slab_import(task, id, shared, address, slab, error);
     pthread_mutex_unlock(&task->runtime->slabs.mapping);
     if (opened) {
-        slab_tell(PACKET_SLAB_HOLD, *slab, task->owner);
+        if (!task->moving)
+            slab_tell(PACKET_SLAB_HOLD, *slab, task->owner);
         if (!(*slab)->shared)
             (*slab)->holder = task->owner;
     }
     return opened;
 }
 
+bool slab_open(Task *task, uint64_t id, bool shared, Slab **slab, Error *error) {
+    return slab_open_anywhere(task, id, shared, 0, slab, error);
+}
+
+bool slab_open_at(Task *task, uint64_t id, uint64_t address, Slab **slab, Error *error) {
+    if (!slab_open_anywhere(task, id, true, address, slab, error))
+        return false;
+    if ((*slab)->address == address)
+        return true;
+    slab_release(task, *slab, NULL);
+    return fail_taken(address, error);
+}
+
 void slab_release(Task *task, Slab *slab, Stream *stream) {
     if (!slab)
         return;
-    if (slab->shared)
+    if (slab->shared && !task->moving)
         slab_tell(PACKET_SLAB_UNHOLD, slab, task->owner);
     pthread_mutex_lock(&task->runtime->slabs.lock);
     slab->fence = stream_fence(stream);
@@ -333,6 +371,23 @@ static void slabs_destroy(Task *task, bool host, bool all) {
     pthread_mutex_unlock(&task->runtime->slabs.mapping);
 }
 
+static bool hosts_have_piled_up(const Slabs *slabs) {
+    return slabs->unused_hosts >= HOST_PILE_COUNT || slabs->unused_host_bytes >= HOST_PILE_BYTES;
+}
+
+bool slabs_are_congested(Runtime *runtime) {
+    return hosts_have_piled_up(&runtime->slabs) && gate_is_blocked(&runtime->gate);
+}
+
+void slabs_disown(Task *task) {
+    Slabs *slabs = &task->runtime->slabs;
+    pthread_mutex_lock(&slabs->lock);
+    list_for_each(Slab, slab, &slabs->unused, link)
+        if (slab->holder == task->owner)
+            slab_set_holder(slab, 0);
+    pthread_mutex_unlock(&slabs->lock);
+}
+
 void slabs_collect(Task *task, bool all, bool urgent) {
     unsigned hosts = 0;
     Fence pending = {0};
@@ -348,8 +403,8 @@ void slabs_collect(Task *task, bool all, bool urgent) {
     if (urgent)
         fence_wait(task, pending, &ignored);
     slabs_destroy(task, false, all);
-    if (hosts && (urgent || hosts > HOST_RELEASES_MAX ? gate_acquire(task, &ignored)
-                                                      : gate_try_acquire(task))) {
+    if (hosts && (urgent ? gate_acquire_here(task, &ignored)
+                         : gate_try_acquire(task, hosts_have_piled_up(&task->runtime->slabs)))) {
         slabs_destroy(task, true, true);
         gate_release(task);
     }

@@ -24,6 +24,7 @@ typedef struct {
 typedef struct Slab {
     uint64_t id, address, size;
     bool host, shared;
+    bool displaced; /* it is mapped outside the arena; see slab_open_at */
 
     /* For the heap that owns a private slab. */
     struct Heap *_Atomic heap;
@@ -46,6 +47,8 @@ bool slab_acquire(uint64_t client, uint64_t size, Stream *stream, Slab **slab, E
 bool slab_create_shared(Task *task, uint64_t size, bool host, int fd, Slab **slab, Error *error);
 /* A slab that the supervisor has, mapped here if it is not yet, with one more hold by the owner. */
 bool slab_open(Task *task, uint64_t id, bool shared, Slab **slab, Error *error);
+/* The same for a shared device slab that stands in for memory which the driver had placed. */
+bool slab_open_at(Task *task, uint64_t id, uint64_t address, Slab **slab, Error *error);
 /* The slab with this id if `heap` owns it, or else NULL. */
 Slab *slab_of_heap(Task *task, uint64_t id, const struct Heap *heap);
 /* Turns the caller's private slab into a shared one. */
@@ -58,3 +61,8 @@ int slab_export(Task *task, const Slab *slab, Error *error);
 /* Unmaps all unused slabs, or those whose time is up. `urgent` waits for their work and the gate.
  */
 void slabs_collect(Task *task, bool all, bool urgent);
+
+/* Ends the owner's hold on the unused slabs that it could have taken back. */
+void slabs_disown(Task *task);
+/* Whether released host slabs are piling up behind a long kernel, since they need the gate. */
+bool slabs_are_congested(Runtime *runtime);

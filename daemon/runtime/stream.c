@@ -7,7 +7,7 @@
 #include "daemon/runtime/wait.h"
 
 /* The driver blocks a caller at about 1000 queued launches; LANE_BATCHES of these stay below. */
-enum { BATCH_PIECES = 32 };
+enum { BATCH_PIECES = 32, STEPS_AHEAD = 3 };
 enum { STAGE_SIZE = 64 << 10, STAGE_ALIGNMENT = 256 };
 #define QUERY_INTERVAL_NS (500 * NS_PER_US)
 
@@ -130,7 +130,18 @@ bool task_step(Task *task, uint64_t done, uint64_t total, Error *error) {
         atomic_store_explicit(&task->seat->total, total, memory_order_relaxed);
         atomic_store_explicit(&task->seat->done, done, memory_order_relaxed);
     }
-    return task_check(task, error);
+    uint64_t now = now_ns();
+    if (task_is_abandoned(task, now) && !task->lasting)
+        return fail(error, ERR_CANCELLED, "the client has left");
+    /* In its first half, starting again elsewhere lets the condemned worker end sooner. */
+    if (atomic_load(&task->runtime->condemned) && task->may_move && task_can_repeat(task) &&
+        done < total / 2)
+        return task_fail_to_move(task, error);
+    /* A short queue keeps the device busy, and drains soon for a cancel or the gate. */
+    Fence earlier = stream_fence(task->open_stream);
+    earlier.batch -= STEPS_AHEAD;
+    task_flush(task);
+    return task_check(task, now, error) && fence_wait(task, earlier, error);
 }
 
 void stream_blame(Stream *stream, const char *kernel) {
@@ -184,7 +195,7 @@ static bool batch_open(Stream *stream, const char *kernel, uint32_t timeout_ms, 
     return true;
 }
 
-bool stream_begin(Stream *stream, const char *kernel, Error *error) {
+static bool piece_begin(Stream *stream, const char *kernel, Error *error) {
     if (stream->task->open_stream != stream || stream->pieces >= BATCH_PIECES ||
         gate_is_held(stream->task))
         return batch_open(stream, kernel, 0, error);
@@ -196,7 +207,13 @@ bool stream_begin(Stream *stream, const char *kernel, Error *error) {
     return true;
 }
 
+bool stream_begin(Stream *stream, const char *kernel, Error *error) {
+    stream->task->has_effects = true;
+    return piece_begin(stream, kernel, error);
+}
+
 bool stream_begin_alone(Stream *stream, const char *kernel, uint32_t timeout_ms, Error *error) {
+    stream->task->has_effects = true;
     if (!batch_open(stream, kernel, timeout_ms, error))
         return false;
     stream->pieces = BATCH_PIECES;
@@ -260,7 +277,7 @@ static char *stage_begin(Stream *stream, size_t size, Error *error) {
         stream->stage ^= 1;
         stage->used = 0;
     }
-    if (!stream_begin(stream, NULL, error))
+    if (!piece_begin(stream, NULL, error))
         return NULL;
     char *space = stage->data + stage->used;
     stage->used += round_up(size, STAGE_ALIGNMENT);
@@ -318,7 +335,7 @@ bool stream_copy(Stream *stream, CUdeviceptr to, CUdeviceptr from, size_t size, 
 bool stream_fill(Stream *stream, CUdeviceptr to, size_t size, Str pattern, Error *error) {
     if (!size)
         return true;
-    if (!stream_begin(stream, NULL, error))
+    if (!piece_begin(stream, NULL, error))
         return false;
     uint32_t value = 0;
     memcpy(&value, pattern.data, pattern.size);
@@ -329,11 +346,23 @@ bool stream_fill(Stream *stream, CUdeviceptr to, size_t size, Str pattern, Error
     return device_check(result, "fill memory", error);
 }
 
+Fence streams_find_busy(const Runtime *runtime, uint64_t owner) {
+    for (uint32_t i = 0, count = board_lane_count(runtime->device.board); i < count; i++) {
+        const Lane *lane = &runtime->device.board->lanes[i];
+        uint32_t completed = atomic_load(&lane->completed);
+        if (atomic_load(&lane->opened) != completed &&
+            (!owner || atomic_load(&lane->client) == owner))
+            return (Fence){&runtime->streams.all[i], completed + 1};
+    }
+    return (Fence){0};
+}
+
 bool streams_idle(const Runtime *runtime) {
-    for (uint32_t i = 0, count = board_lane_count(runtime->device.board); i < count; i++)
-        if (lane_is_busy(&runtime->device.board->lanes[i]))
-            return false;
-    return true;
+    return !streams_find_busy(runtime, 0).stream;
+}
+
+void stream_copy_names(const Stream *stream, char names[BATCH_NAMES_SIZE]) {
+    lane_copy_names(stream->lane, names);
 }
 
 void streams_check(Runtime *runtime) {

@@ -73,6 +73,10 @@ bool stream_download(Stream *stream, void *data, CUdeviceptr from, size_t size, 
 bool stream_copy(Stream *stream, CUdeviceptr to, CUdeviceptr from, size_t size, Error *error);
 bool stream_fill(Stream *stream, CUdeviceptr to, size_t size, Str pattern, Error *error);
 
+/* The end of the batch that some stream is working on, or {0}. An `owner` of 0 stands for any. */
+Fence streams_find_busy(const Runtime *runtime, uint64_t owner);
+/* The kernels of the batch that the stream is working on; see lane_copy_names. */
+void stream_copy_names(const Stream *stream, char names[BATCH_NAMES_SIZE]);
 bool streams_idle(const Runtime *runtime);
 /* After a fault: makes the driver write out what the kernels printed. */
 void streams_flush_output(Runtime *runtime);

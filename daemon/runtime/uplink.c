@@ -7,6 +7,7 @@
 #include "daemon/runtime/wait.h"
 
 #define POLL_NS (300 * NS_PER_US)
+#define CHECK_INTERVAL_NS (25 * NS_PER_MS)
 
 typedef struct {
     List link;
@@ -20,6 +21,16 @@ typedef struct {
 void uplink_send(const Packet *packet, int fd) {
     while (channel_send(WORKER_CHANNEL_FD, packet, fd) == CHANNEL_AGAIN)
         poll(&(struct pollfd){WORKER_CHANNEL_FD, POLLOUT, 0}, 1, -1);
+}
+
+/* Only a build is given up early. Any other call changes what the worker holds. */
+static bool call_is_wanted(Task *task, const Packet *request, Error *error) {
+    if (request->type != PACKET_BUILD)
+        return ending_check(&task->runtime->ending, error);
+    uint64_t now = now_ns();
+    if (task_is_abandoned(task, now) && !task->lasting)
+        return fail(error, ERR_CANCELLED, "the client has left");
+    return task_check(task, now, error);
 }
 
 bool uplink_call(Task *task, Packet *packet, int fd, int *answer_fd, Error *error) {
@@ -42,11 +53,17 @@ bool uplink_call(Task *task, Packet *packet, int fd, int *answer_fd, Error *erro
         poller_release(task);
 
     pthread_mutex_lock(&uplink->lock);
-    while (!call.answered && ending_check(&task->runtime->ending, error))
-        pthread_cond_wait(&call.wake, &uplink->lock);
+    while (!call.answered && call_is_wanted(task, &request, error)) {
+        uint64_t due = now_ns() + CHECK_INTERVAL_NS;
+        pthread_cond_clockwait(
+            &call.wake, &uplink->lock, CLOCK_MONOTONIC,
+            &(struct timespec){(time_t)(due / NS_PER_S), (long)(due % NS_PER_S)});
+    }
     list_remove(&call.link);
     pthread_mutex_unlock(&uplink->lock);
     pthread_cond_destroy(&call.wake);
+    if (!call.answered && request.type == PACKET_BUILD)
+        uplink_send(&(Packet){.type = PACKET_ABANDON, .size = call.number}, -1);
 
     if (answer_fd)
         *answer_fd = fd_take(&call.fd);

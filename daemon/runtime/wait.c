@@ -51,7 +51,7 @@ bool wait_pause(Task *task, Wait *wait, const char *what, Error *error) {
     if (!wait->start)
         wait->start = now;
     wait->elapsed = now - wait->start;
-    if (!ending_check(&task->runtime->ending, error))
+    if (!task_check(task, now, error))
         return false;
     if (task->deadline && now > task->deadline)
         return fail(error, ERR_TIMEOUT,

@@ -88,7 +88,7 @@ void warm_collect(Task *task, bool all, bool urgent) {
     if (urgent && !excess.count)
         task_await_gate(task, &ignored);
     if (!excess.count ||
-        !(urgent || piled_up ? gate_acquire(task, &ignored) : gate_try_acquire(task)))
+        !(urgent ? gate_acquire_here(task, &ignored) : gate_try_acquire(task, piled_up)))
         return;
     List taken = LIST_INIT(taken);
     warm_select(set, all, &taken);

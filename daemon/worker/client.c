@@ -20,3 +20,8 @@ bool client_set_timeout(Client *client, bool given, uint32_t timeout_ms, Error *
     task_set_timeout(&client->task, timeout_ms);
     return true;
 }
+
+void client_shun_congestion(Client *client) {
+    if (slabs_are_congested(&client->worker->runtime))
+        atomic_store(&client->wish, WISH_ELSEWHERE);
+}

@@ -86,23 +86,45 @@ static bool worker_is_drained(Process *process) {
     return roster_is_empty(&worker->roster) || now_ns() - process->quiet_since > DRAIN_QUIET_NS;
 }
 
-static void packets_receive(Process *process) {
+static void packet_serve(Process *process, const Packet *packet, int fd) {
     Worker *worker = &process->worker;
+    switch (packet->type) {
+    case PACKET_ANSWER:
+        uplink_deliver(&worker->runtime.uplink, packet, fd);
+        break;
+    case PACKET_ADOPT:
+        client_start(worker, packet, fd);
+        break;
+    case PACKET_EXPIRE:
+        roster_condemn(worker, &packet->end);
+        break;
+    case PACKET_CANCEL:
+        roster_cancel(worker, packet->client, packet->size);
+        break;
+    case PACKET_GATHER:
+        roster_gather(worker, packet->client);
+        break;
+    case PACKET_TRIM:
+        sem_post(&process->trim_wanted);
+        break;
+    case PACKET_EVACUATE:
+        roster_evacuate(worker);
+        process->draining = true;
+        break;
+    case PACKET_DRAIN:
+        process->draining = true;
+        break;
+    default: /* PACKET_WAKE has done its job by arriving */
+        break;
+    }
+}
+
+static void packets_receive(Process *process) {
     Packet packet;
     int fd = -1;
     ChannelStatus status;
-    while ((status = channel_receive(WORKER_CHANNEL_FD, &packet, &fd)) == CHANNEL_OK) {
-        if (packet.type == PACKET_ANSWER)
-            uplink_deliver(&worker->runtime.uplink, &packet, fd);
-        else if (packet.type == PACKET_ADOPT)
-            client_start(worker, &packet, fd);
-        else if (packet.type == PACKET_EXPIRE)
-            ending_begin(&worker->runtime.ending, &packet.end);
-        else if (packet.type == PACKET_TRIM)
-            sem_post(&process->trim_wanted);
-        else if (packet.type == PACKET_DRAIN)
-            process->draining = true;
-    }
+    while ((status = channel_receive(WORKER_CHANNEL_FD, &packet, &fd)) == CHANNEL_OK)
+        packet_serve(process, &packet, fd);
     if (status == CHANNEL_CLOSED)
         _exit(EXIT_FAILURE);
 }
@@ -148,6 +170,7 @@ int main(int argc, char **argv) {
         packet_set_error(&report, &error);
     uplink_send(&report, -1);
 
+    roster_open(&process.worker);
     pthread_t caretaker;
     if (!opened || pthread_create(&caretaker, NULL, caretaker_main, &process) != 0)
         _exit(EXIT_FAILURE);

@@ -25,12 +25,13 @@ TEST(an_endless_kernel_ends_at_its_deadline) {
 TEST(a_short_deadline_fires_beside_a_long_kernel) {
     Client *patient = client_open();
     Client *hasty = client_open();
-    hold_start(patient, NULL);
+    Hold hold = hold_start(patient, NULL);
     launch_endless(hasty, 100);
     kiln_fails(hasty->k, kiln_sync(hasty->k), KILN_TIMEOUT, "hold", "100");
-    kiln_fails(patient->k, kiln_sync(patient->k), KILN_INTERRUPTED, "");
-    check_int(kiln_lost(patient->k), ==, KILN_LOST_WORK);
+    hold_release(hold);
+    kiln_ok(patient->k, kiln_sync(patient->k));
     client_work(patient);
+    client_work(hasty);
 }
 
 TEST(the_operator_sets_the_default_and_the_maximum) {
@@ -106,21 +107,17 @@ TEST(a_request_that_expires_while_queued_fails_alone) {
 TEST(a_client_that_exits_mid_kernel_leaves_nothing) {
     Daemon *daemon = test_daemon(.flags = WORDS("--quota-device-memory", "128MiB"));
     Client *neighbour = client_open();
-    for (int endless = 0; endless < 2; endless++) {
-        Client *c = client_open();
-        test_alloc(c->k, 80 * MIB);
-        Hold hold = hold_start(c, LAUNCH(.timeout_ms = endless ? 500 : 0));
-        test_disconnect(c->k);
-        if (!endless) {
-            client_work(neighbour);
-            hold_release(hold);
-        }
-        wait_until(value_count(daemon_stats(daemon), "clients") == 1);
-        check_int(daemon_my_stat(daemon, "faults.timeout"), ==, endless);
-        kiln_buffer buffer = test_alloc(neighbour->k, 80 * MIB);
-        kiln_ok(neighbour->k, kiln_free(neighbour->k, buffer));
-        kiln_ok(neighbour->k, kiln_sync(neighbour->k));
-    }
+    Client *c = client_open();
+    pid_t worker = worker_of(c->k);
+    test_alloc(c->k, 80 * MIB);
+    Hold hold = hold_start(c, NULL);
+    test_disconnect(c->k);
+    wait_until(!process_is_running(worker));
+    assert_false(hold.flags->finished);
+    wait_until(value_count(daemon_stats(daemon), "clients") == 1);
+    check_int(daemon_my_stat(daemon, "faults.timeout"), ==, 0);
+    test_alloc(neighbour->k, 80 * MIB);
+    client_work(neighbour);
 }
 
 /* A whole short job that needs nothing that is not warm. */
@@ -162,9 +159,10 @@ TEST(neighbours_come_and_go_while_a_kernel_runs) {
     print_message("the neighbour's slowest launch and read took %.2f ms\n", (double)slowest / 1e6);
 }
 
-/* A daemon whose cache holds kernels/globals.cu, and whose shared worker has not loaded it. */
+/* A daemon whose cache holds kernels/globals.cu, and whose only worker has not loaded it. */
 static Daemon *daemon_with_cold_module(void) {
-    Daemon *daemon = test_daemon(.flags = WORDS("--default-timeout", "20s"));
+    Daemon *daemon =
+        test_daemon(.flags = WORDS("--default-timeout", "20s", "--quota-workers", "1"));
     kiln *k = test_connect(.isolated = true);
     test_compile(k, globals_source);
     test_disconnect(k);

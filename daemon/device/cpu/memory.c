@@ -100,12 +100,25 @@ static void allocation_release(Allocation *allocation) {
     free(allocation);
 }
 
+/* Anonymous memory that starts at a multiple of the granularity, as a GPU's does. */
+static void *map_aligned(size_t size, int protection) {
+    size = round_up(size, (size_t)getpagesize());
+    char *start = mmap(NULL, size + GRANULARITY, protection, ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return start;
+    size_t skipped = -(uintptr_t)start % GRANULARITY;
+    if (skipped)
+        munmap(start, skipped);
+    munmap(start + skipped + size, GRANULARITY - skipped);
+    return start + skipped;
+}
+
 /* A slab at `*address`, or anonymous memory anywhere. */
 static CUresult mapping_create(CUdeviceptr *address, size_t size, Allocation *allocation) {
     Mapping *mapping = malloc(sizeof *mapping);
     if (!mapping)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    void *start = allocation->fd < 0 ? mmap(NULL, size, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0)
+    void *start = allocation->fd < 0 ? map_aligned(size, PROT_READ | PROT_WRITE)
                                      : mmap(pointer_from(*address), size, PROT_NONE,
                                             MAP_SHARED | MAP_FIXED, allocation->fd, 0);
     if (start == MAP_FAILED) {
@@ -142,16 +155,21 @@ static CUresult memory_info(size_t *available, size_t *total) {
 
 static CUresult address_reserve(CUdeviceptr *address, size_t size, size_t alignment,
                                 CUdeviceptr hint, unsigned long long flags) {
-    alignment = max_u64(alignment, GRANULARITY);
+    if (alignment > GRANULARITY)
+        return CUDA_ERROR_NOT_SUPPORTED;
     void *start = mmap(pointer_from(hint), size, PROT_NONE, ANONYMOUS, -1, 0);
-    if (start != MAP_FAILED && (uintptr_t)start % alignment) {
+    if (start != MAP_FAILED && (uintptr_t)start % GRANULARITY) {
         munmap(start, size);
-        start = mmap(NULL, size + alignment, PROT_NONE, ANONYMOUS, -1, 0);
+        start = map_aligned(size, PROT_NONE);
     }
     if (start == MAP_FAILED)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    *address = round_up((uintptr_t)start, alignment);
+    *address = (uintptr_t)start;
     return fault_result();
+}
+
+static CUresult address_free(CUdeviceptr address, size_t size) {
+    return munmap(pointer_from(address), size) < 0 ? CUDA_ERROR_INVALID_VALUE : fault_result();
 }
 
 /* Takes over `fd`, which is -1 if it could not be had. */
@@ -340,6 +358,7 @@ static CUresult pool_set(CUmemoryPool pool, CUmemPool_attribute attribute, void 
 void memory_fill(Driver *driver) {
     driver->cuMemGetInfo = memory_info;
     driver->cuMemAddressReserve = address_reserve;
+    driver->cuMemAddressFree = address_free;
     driver->cuMemCreate = slab_create;
     driver->cuMemImportFromShareableHandle = slab_import;
     driver->cuMemExportToShareableHandle = slab_export;

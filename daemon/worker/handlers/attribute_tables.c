@@ -178,6 +178,10 @@ static const Attribute range_attributes[] = {
 
 static bool range_select(Client *client, Subject *subject, Error *error) {
     (void)client;
+    if (subject->buffer->kind == BUFFER_MANAGED && !subject->buffer->managed)
+        return fail(
+            error, ERR_UNSUPPORTED,
+            "the buffer has moved to another worker with its client, and now stays on the device");
     return subject->buffer->kind == BUFFER_MANAGED ||
            fail(error, ERR_BAD_ARGUMENT, "object 'range' needs a managed buffer");
 }

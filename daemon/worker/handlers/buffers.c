@@ -105,6 +105,8 @@ bool handle_alloc(Client *client, const AllocRequest *request, Pack *result, Err
     }
     if (kind != BUFFER_HOST)
         buffer_note_zeroing(client, object);
+    else
+        client_shun_congestion(client);
     buffer_record(object);
     object_publish(client, object, result, "buffer");
     pack_u64(result, "address", object->buffer.address);

@@ -69,8 +69,11 @@ static bool client_build(Client *client, Pack *build, bool load, bool has_timeou
     object->entry.loadable = load;
     Artifact *artifact = NULL;
     bool built = artifact_of_build(&client->task, build, timeout_ms, &artifact, error);
+    /* The supervisor times the compiler. From here on the deadline bounds the load. */
+    task_set_timeout(&client->task, timeout_ms);
     if (built) {
-        pack_bool(result, "cached", artifact->cached);
+        pack_bool(result, "cached", artifact->cached && !client->compiled_anew);
+        client->compiled_anew |= !artifact->cached;
         pack_str(result, "log", artifact->fields.log);
         pack_f64(result, "wall_ms", artifact->fields.wall_ms);
     }

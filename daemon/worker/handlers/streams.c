@@ -83,6 +83,7 @@ bool handle_record(Client *client, const RecordRequest *request, Pack *result, E
         !device_check(cu.cuEventRecord(event->handle, stream_handle(stream)), "record it", error))
         return false;
     event->recorded = true;
+    event->time_ns = 0;
     event->fence = stream_fence(stream);
     task_flush(&client->task);
     return true;
@@ -101,25 +102,34 @@ bool handle_wait(Client *client, const WaitRequest *request, Pack *result, Error
                          "wait for it", error));
 }
 
-static bool event_await(Client *client, uint64_t handle, const char *field, CUevent *event,
+static bool event_await(Client *client, uint64_t handle, const char *field, const Event **event,
                         Error *error) {
     Object *object = NULL;
     if (!object_find(client, handle, &event_class, &object, error))
         return fail_within(error, "%s", field);
     if (!object->event.recorded)
         return fail(error, ERR_BAD_ARGUMENT, "%s: the event has not been recorded", field);
-    *event = object->event.handle;
+    *event = &object->event;
     return fence_wait(&client->task, object->event.fence, error);
 }
 
 bool handle_elapsed(Client *client, const ElapsedRequest *request, Pack *result, Error *error) {
-    CUevent start = NULL;
-    CUevent stop = NULL;
-    float milliseconds = 0;
+    const Event *start = NULL;
+    const Event *stop = NULL;
     if (!event_await(client, request->start, "start", &start, error) ||
-        !event_await(client, request->stop, "stop", &stop, error) ||
-        !device_check(cu.cuEventElapsedTime(&milliseconds, start, stop), "time the events", error))
+        !event_await(client, request->stop, "stop", &stop, error))
         return false;
+    float milliseconds = 0;
+    uint64_t times[2];
+    if (start->time_ns || stop->time_ns) {
+        if (!event_time(client, start, &times[0], error) ||
+            !event_time(client, stop, &times[1], error))
+            return false;
+        milliseconds = (float)((double)(int64_t)(times[1] - times[0]) / NS_PER_MS);
+    } else if (!device_check(cu.cuEventElapsedTime(&milliseconds, start->handle, stop->handle),
+                             "time the events", error)) {
+        return false;
+    }
     pack_f64(result, "ms", milliseconds);
     return true;
 }

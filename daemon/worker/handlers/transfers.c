@@ -9,7 +9,8 @@ static bool data_check_size(uint64_t size, Error *error) {
 }
 
 bool client_download(Client *client, Extent span, Stream *stream, Pack *result, Error *error) {
-    if (!data_check_size(span.size, error))
+    if (!data_check_size(span.size, error) ||
+        !charge_host(&client->task, &client->reply_charge, span.size, error))
         return false;
     void *data = pack_bin_space(result, "data", span.size);
     if (!data)

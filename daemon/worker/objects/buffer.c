@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "daemon/worker/objects/managed.h"
+
 const char *const buffer_kinds[] = {"device", "host", "pool", "managed"};
 
 bool client_buffer(Client *client, uint64_t handle, Buffer **buffer, Error *error) {
@@ -98,7 +100,7 @@ static bool buffer_restore(Client *client, Object *object, Error *error) {
         return fail(error, ERR_INTERNAL, "the session's record of a buffer is damaged");
     *buffer = (Buffer){.kind = entry->kind, .size = entry->size, .exportable = entry->exportable};
     if (buffer->kind == BUFFER_MANAGED)
-        return true;
+        return managed_restore(client, object, error);
     Slab *slab = NULL;
     if (!(entry->shared ? slab_open(&client->task, entry->slab, true, &slab, error)
                         : heap_restore(client_heap(client, buffer), entry->slab,
@@ -122,7 +124,7 @@ static void buffer_release(Client *client, Object *object, Stream *last) {
     else if (buffer->slab)
         heap_free(client_heap(client, buffer), buffer->slab,
                   (Extent){buffer->address, buffer->size}, last);
-    else if (buffer->managed)
+    if (buffer->managed)
         warm_put(buffer->managed, last);
     if (buffer->slab && buffer->kind == BUFFER_POOL)
         pool_count(&client->pool, -(int64_t)buffer->size);
@@ -136,4 +138,5 @@ void client_note_output(Client *client, uint64_t handle) {
                                 : client->task.visible_buffers > 0;
 }
 
-const ObjectClass buffer_class = {OBJECT_BUFFER, "a buffer", false, buffer_restore, buffer_release};
+const ObjectClass buffer_class = {OBJECT_BUFFER,  "a buffer",   false,         buffer_restore,
+                                  buffer_release, managed_save, managed_unsave};

@@ -23,5 +23,14 @@ bool client_await_turn(Client *client, Stream *stream, bool given, uint32_t time
  */
 bool client_prepare_memory(Client *client, Stream **stream, Error *error);
 bool client_memory_prepared(Client *client, Error *error);
+/* Whether any of the client's work is in flight. */
+bool client_is_working(Client *client);
+/* Hands the client's listener what its finished kernels have printed; false if it does not listen.
+ */
+bool client_collect_output(Client *client);
 /* After a wait: adds what the client's kernels have printed. */
 void client_pack_output(Client *client, Pack *result);
+
+/* When a recorded event that has passed did happen, on the host's clock. */
+bool event_time(Client *client, const Event *event, uint64_t *time_ns, Error *error);
+void client_drop_clock(Client *client);

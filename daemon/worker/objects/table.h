@@ -20,7 +20,7 @@ typedef struct {
     CUdeviceptr address;
     uint64_t size;
     bool exportable;
-    struct Slab *slab; /* NULL for managed memory */
+    struct Slab *slab; /* NULL for managed memory that has not moved */
     Warm *managed;     /* what frees managed memory at a quiet moment */
 } Buffer;
 
@@ -33,11 +33,18 @@ typedef struct {
     bool (*restore)(Client *client, Object *object, Error *error);
     /* Accepts a half-built object. `last` is the stream with its last work, or NULL for none. */
     void (*release)(Client *client, Object *object, Stream *last);
+    /*
+     * Before a move, with nothing in flight: saves in the state what only this context holds. The
+     * second undoes that if the client stays after all. Either may be NULL.
+     */
+    bool (*save)(Client *client, Object *object, Error *error);
+    void (*unsave)(Client *client, Object *object);
 } ObjectClass;
 
 typedef struct {
     CUevent handle;
     bool recorded;
+    uint64_t time_ns; /* when it happened, if that was in another worker; else 0 */
     Fence fence;
 } Event;
 

@@ -103,15 +103,30 @@ void listener_remove(Listener *listener) {
     pthread_mutex_unlock(&output->lock);
 }
 
-void listener_pack(Listener *listener, Pack *pack) {
-    Output *output = listener->output;
-    pthread_mutex_lock(&output->lock);
+void listener_put(Listener *listener, Str text) {
+    pthread_mutex_lock(&listener->output->lock);
+    listener_append(listener, text.data, text.size);
+    atomic_store(&listener->listening, true);
+    pthread_mutex_unlock(&listener->output->lock);
+}
+
+static void listener_add_field(Listener *listener, Pack *pack, bool clear) {
+    pthread_mutex_lock(&listener->output->lock);
     char spare[NOTICE_SIZE];
     Str text = listener_finish(listener, spare);
     if (text.size)
         pack_str(pack, "output", text);
-    listener_clear(listener);
-    pthread_mutex_unlock(&output->lock);
+    if (clear)
+        listener_clear(listener);
+    pthread_mutex_unlock(&listener->output->lock);
+}
+
+void listener_pack(Listener *listener, Pack *pack) {
+    listener_add_field(listener, pack, true);
+}
+
+void listener_show(Listener *listener, Pack *pack) {
+    listener_add_field(listener, pack, false);
 }
 
 size_t listener_take(Listener *listener, char *space, size_t capacity) {

@@ -34,7 +34,11 @@ bool output_is_awaited(Output *output);
 
 void listener_add(Output *output, Listener *listener);
 void listener_remove(Listener *listener);
+/* Makes it listen, with this text waiting for it. */
+void listener_put(Listener *listener, Str text);
 /* Moves the waiting text, if there is any, to an `output` field. A cut is announced in it. */
 void listener_pack(Listener *listener, Pack *pack);
+/* The same, but the text goes on waiting. */
+void listener_show(Listener *listener, Pack *pack);
 /* Moves the end of the waiting text into `space`, and returns its size. */
 size_t listener_take(Listener *listener, char *space, size_t capacity);

@@ -3,8 +3,10 @@
 #include <stdio.h>
 
 #include "daemon/worker/process/setup.h"
+#include "daemon/worker/session/connection.h"
 #include "daemon/worker/session/ledger.h"
 #include "daemon/worker/session/restore.h"
+#include "daemon/worker/session/roster.h"
 
 typedef enum { LOST_WORK, LOST_GLOBALS, LOST_MANAGED, LOST_COUNT } Loss;
 
@@ -18,11 +20,11 @@ static const struct {
 
 /* The Loss that a new context means for an entry, or LOST_COUNT for none. */
 static Loss entry_loss(const Entry *entry) {
-    if (entry->handle && entry->type == OBJECT_MODULE && entry->has_state)
+    if (entry->handle && entry->type == OBJECT_MODULE && entry->has_state && !entry->carried.size)
         return LOST_GLOBALS;
     if (!entry->handle || entry->type != OBJECT_BUFFER || entry->lost)
         return LOST_COUNT;
-    return entry->kind == BUFFER_MANAGED ? LOST_MANAGED : LOST_COUNT;
+    return entry->kind == BUFFER_MANAGED && !entry->slab ? LOST_MANAGED : LOST_COUNT;
 }
 
 static unsigned client_losses(const Client *client, bool work_lost) {
@@ -90,6 +92,7 @@ static void resumed_commit(Client *client) {
         object_save(client, object);
     }
     client->state.memory->output_size = 0;
+    connection_forget(client);
     ledger_restart(client);
 }
 
@@ -145,6 +148,6 @@ bool client_greet(Client *client, Error *error) {
     link_send(&client->link, pack_bytes(reply), -1);
     if (resumed)
         resumed_commit(client);
-    atomic_store(&client->settled_in, true);
+    roster_settle(client);
     return true;
 }

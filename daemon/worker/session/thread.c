@@ -1,5 +1,6 @@
 #include "daemon/worker/session/thread.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/socket.h>
@@ -8,13 +9,15 @@
 #include "daemon/worker/objects/stream.h"
 #include "daemon/worker/session/dispatch.h"
 #include "daemon/worker/session/greeting.h"
+#include "daemon/worker/session/move.h"
+#include "daemon/worker/session/reply.h"
 #include "daemon/worker/session/roster.h"
 
 #define POLL_NS (100 * NS_PER_US)
 /* After a short gap another is likely: a real-time loop, or the chunks of a large transfer. */
 #define PACED_POLL_NS (2 * NS_PER_MS)
 #define THREAD_STACK_SIZE (4 * MIB)
-enum { REAP_INTERVAL_MS = 50 };
+enum { REAP_INTERVAL_MS = 50, ORDERS_INTERVAL_MS = 2 };
 
 static void client_announce_polling(Client *client, bool polling) {
     RingMemory *ring = client->link.memory;
@@ -22,13 +25,33 @@ static void client_announce_polling(Client *client, bool polling) {
         atomic_store(&ring->polling, polling);
 }
 
+/* Does what is due while no message waits, and says how long the thread may sleep. */
+static Course client_rest(Client *client, int *sleep_ms) {
+    Course course = COURSE_STAY;
+    poller_release(&client->task);
+    if (client_has_orders(client)) {
+        atomic_store(&client->busy, true);
+        course = client_attend(client, (Str){0}, false);
+        if (course == COURSE_STAY && client_is_ending(client))
+            client_end(client, NULL, false);
+        atomic_store(&client->busy, false);
+    }
+    if (course != COURSE_STAY)
+        return course;
+    objects_reap(client);
+    task_flush(&client->task);
+    *sleep_ms = client_has_orders(client) && !client->stranded ? ORDERS_INTERVAL_MS
+                : list_is_empty(&client->objects.freed)        ? -1
+                                                               : REAP_INTERVAL_MS;
+    return course;
+}
+
 /* Polls for the next message for a moment, if this thread may, and then sleeps. */
-static LinkStatus client_receive(Client *client, Str *frame, Error *error) {
+static Course client_receive(Client *client, LinkStatus *status, Str *frame, Error *error) {
     uint64_t patience = client->paced ? PACED_POLL_NS : POLL_NS;
     uint64_t since = 0;
     uint64_t now = 0;
-    LinkStatus status;
-    while ((status = link_receive(&client->link, frame, error)) == LINK_EMPTY) {
+    while ((*status = link_receive(&client->link, frame, error)) == LINK_EMPTY) {
         client_flush(client);
         task_flush(&client->task);
         now = now_ns();
@@ -43,55 +66,72 @@ static LinkStatus client_receive(Client *client, Str *frame, Error *error) {
                 sched_yield();
             continue;
         }
-        poller_release(&client->task);
-        objects_reap(client);
-        task_flush(&client->task);
-        link_sleep(&client->link, list_is_empty(&client->objects.freed) ? -1 : REAP_INTERVAL_MS);
+        int sleep_ms = -1;
+        Course course = client_rest(client, &sleep_ms);
+        if (course != COURSE_STAY)
+            return course;
+        link_sleep(&client->link, sleep_ms);
         now = now_ns();
     }
     if (since)
         client->paced = now - since < PACED_POLL_NS;
-    return status;
+    return COURSE_STAY;
 }
 
-static void client_loop(Client *client) {
+static Course client_loop(Client *client) {
+    Course course = COURSE_STAY;
+    if (client->first_frame)
+        course = client_serve(client, (Str){client->first_frame, client->first_frame_size}, false);
+    free(client->first_frame);
+    client->first_frame = NULL;
     Error error = {0};
-    Str frame;
-    LinkStatus status;
-    while ((status = client_receive(client, &frame, &error)) == LINK_OK)
-        if (!client_serve(client, frame))
-            return;
-    if (status == LINK_REFUSED)
-        client_refuse(client, 0, &error);
+    while (course == COURSE_STAY) {
+        LinkStatus status;
+        Str frame;
+        if ((course = client_receive(client, &status, &frame, &error)) != COURSE_STAY)
+            break;
+        if (status == LINK_REFUSED)
+            client_refuse(client, 0, &error);
+        course = status == LINK_OK || status == LINK_DROPPED
+                     ? client_serve(client, frame, status == LINK_DROPPED)
+                     : COURSE_CLOSE;
+    }
+    return course;
 }
 
 static void client_tell(const Client *client, PacketType type) {
     uplink_send(&(Packet){.type = type, .client = client->id}, -1);
 }
 
+/* With `keep`, the state and the memory stay as they are, for another worker. */
 static void client_free(Client *client, bool keep) {
     batcher_free(client->batcher);
     client->batcher = NULL;
-    objects_release(client, keep);
+    client->task.winding_up = true;
     Error ignored;
     stream_wait(client->stream, &ignored);
     stream_wait(client->side_stream, &ignored);
+    objects_release(client, keep);
+    client_drop_clock(client);
     stream_release(client->stream);
     stream_release(client->side_stream);
     poller_release(&client->task);
-    task_close(&client->task);
     roster_remove(client);
+    task_close(&client->task);
     listener_remove(&client->listener);
     state_close(&client->state);
     link_close(&client->link);
+    fd_close(&client->ring_fd);
+    charge_refund(&client->input_charge);
+    charge_refund(&client->reply_charge);
     document_free(&client->document);
     pack_free(&client->reply);
     error_clear(&client->deferred);
+    free(client->first_frame);
     free(client->parameters);
     free(client);
 }
 
-/* What was queued still runs, and its deadline still holds. */
 static void client_leave(Client *client) {
     client_flush(client);
     task_flush(&client->task);
@@ -99,11 +139,9 @@ static void client_leave(Client *client) {
     link_flush(&client->link);
     shutdown(client->link.socket, SHUT_RDWR);
     client_tell(client, PACKET_LEAVING);
-    Error error = {0};
-    if (!client_wait(client, NULL, &error) || !stream_wait(client->side_stream, &error))
-        ending_park();
-    pack_reset(&client->reply);
-    client_pack_output(client, &client->reply);
+    if (!client_wind_up(client))
+        roster_park(client);
+    client_collect_output(client);
     Packet left = {.type = PACKET_LEFT, .client = client->id};
     client_free(client, false);
     uplink_send(&left, -1);
@@ -130,16 +168,19 @@ static void *client_main(void *argument) {
     device_attach_thread(task_device(&client->task));
     worker_await_handover(client->worker);
     Error error = {0};
-    bool greeted = client_greet(client, &error);
-    atomic_store(&client->busy, false);
-    if (greeted) {
-        client_loop(client);
-        client_leave(client);
+    if (client->adoption.moved ? client_move_in(client, &error) : client_greet(client, &error)) {
+        atomic_store(&client->busy, false);
+        if (!client->adoption.moved && !client_is_isolated(client))
+            client_shun_congestion(client);
+        if (client_loop(client) == COURSE_MOVED)
+            client_free(client, true);
+        else
+            client_leave(client);
         return NULL;
     }
     /* If the worker is ending, the supervisor finds the client another. */
     if (ending_cause(&client->worker->runtime.ending))
-        ending_park();
+        roster_park(client);
     uint64_t id = client->id;
     client_free(client, true);
     client_turn_away(id, &error);
@@ -157,6 +198,16 @@ static bool client_spawn(Client *client, Error *error) {
     return !result || fail(error, ERR_LIMIT, "cannot start a thread: %s", strerror(result));
 }
 
+static bool client_has_left(const Task *task) {
+    const Client *client = CONTAINER_OF(task, Client, task);
+    return poll(&(struct pollfd){.fd = client->link.socket}, 1, 0) > 0;
+}
+
+static bool client_admit_input(Link *link, size_t capacity) {
+    Client *client = CONTAINER_OF(link, Client, link);
+    return charge_host(&client->task, &client->input_charge, capacity, &(Error){0});
+}
+
 void client_start(Worker *worker, const Packet *adoption, int socket) {
     Error error = {0};
     Client *client = socket >= 0 ? malloc(sizeof *client) : NULL;
@@ -171,16 +222,20 @@ void client_start(Worker *worker, const Packet *adoption, int socket) {
                        .adoption = adoption->adoption,
                        .state.fd = -1,
                        .busy = true,
+                       .ring_fd = -1,
                        .request_fd = -1,
                        .reply_fd = -1};
     link_open(&client->link, socket);
+    client->link.admit = client_admit_input;
+    client->link.sleep_mask = &worker->sleep_mask;
     objects_init(&client->objects);
     heap_init(&client->heap, &client->task);
     pool_init(&client->pool, &client->task);
     listener_add(&worker->output, &client->listener);
+    bool seated = task_open(&client->task, &worker->runtime, client->id, &error);
+    client->task.owner_has_left = client_has_left;
     roster_add(client);
-    if (!task_open(&client->task, &worker->runtime, client->id, &error) ||
-        !client_spawn(client, &error)) {
+    if (!seated || !client_spawn(client, &error)) {
         client_free(client, true);
         client_turn_away(adoption->client, &error);
     }
