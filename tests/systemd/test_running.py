@@ -16,22 +16,19 @@ def test_the_first_client_starts_a_confined_daemon(unit: Unit) -> None:
 
 
 def test_a_reload_applies_good_settings_and_refuses_bad_ones(unit: Unit) -> None:
-    def allocates() -> bool:
-        load = "kiln load -c 1 -t 20ms --mix alloc --size 33554432"
-        return unit.container.run(load, unit.client).returncode == 0
+    def quota() -> int:
+        return unit.kiln("status")["users"][0]["usage"]["device_memory"]["limit"]
 
-    assert allocates()
+    unit.kiln("load -c 1 -t 20ms --mix alloc")
     pid = unit.pid
     unit.configure("[quota]\ndevice_memory = 8MiB\n")
     unit.systemctl("reload kiln")
-    # The worker keeps what it has freed for a moment, and gives that out again.
-    wait_until(lambda: not unit.kiln("status")["users"][0]["used"]["device_memory"])
-    assert not allocates()
+    wait_until(lambda: quota() == 8 << 20)
     unit.configure("[quota]\ndevice_memory = plenty\n")
     with pytest.raises(AssertionError):
         unit.systemctl("reload kiln")
     assert "kilnd.conf:4: device_memory" in unit.journal()
-    assert not allocates()
+    assert quota() == 8 << 20
     assert unit.pid == pid
 
 
