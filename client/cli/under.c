@@ -18,7 +18,7 @@
 enum { PAUSE_MS = 10, OPEN_FOLDERS_MAX = 8, EXIT_SIGNAL_BASE = 128 };
 
 static char folder[] = "/tmp/kiln-under.XXXXXX";
-static volatile sig_atomic_t program_pid, stop_signal;
+static volatile sig_atomic_t program_pid, finishing_tool, stop_signal;
 
 /* The terminal's signals reach the program by themselves. Others are passed on. */
 static void signal_received(int number, siginfo_t *sender, void *context) {
@@ -26,6 +26,8 @@ static void signal_received(int number, siginfo_t *sender, void *context) {
     stop_signal = number;
     if (program_pid && sender->si_code == SI_USER)
         kill(program_pid, number);
+    if (finishing_tool)
+        kill(-finishing_tool, SIGKILL);
 }
 
 static void signals_catch(void) {
@@ -70,8 +72,14 @@ static pid_t tool_start(char **tool, int tool_words, const char *socket) {
                                  "--max-timeout",
                                  "30d"};
     CLEANUP(words_free) Words words = {0};
-    for (int i = 0; i < tool_words; i++)
+    bool reports_calls = strcmp(basename(tool[0]), "compute-sanitizer") == 0;
+    for (int i = 0; i < tool_words; i++) {
         words_add(&words, tool[i]);
+        reports_calls &= !strstr(tool[i], "--report-api-errors");
+    }
+    /* The driver calls are the daemon's, and some of them are meant to fail. */
+    if (reports_calls)
+        words_add(&words, "--report-api-errors=no");
     for (const char *const *word = daemon_command(); *word; word++)
         words_add(&words, *word);
     for (size_t i = 0; i < COUNT_OF(flags); i++)
@@ -161,6 +169,7 @@ int under_main(int argc, char **argv) {
     pid_t daemon = listener_find(socket);
     if (daemon)
         kill(daemon, SIGTERM);
+    finishing_tool = tool;
     int tool_status = status_await(tool);
     return status ? status : tool_status;
 }
