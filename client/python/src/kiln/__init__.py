@@ -14,6 +14,7 @@ from ._modules import Input, Kernel, Module
 from ._session import Attributes
 from ._signal import PEAK, Peaks, StoredPeaks
 from ._streams import Event, Graph, Stream
+from ._textures import Surface, Texture
 from .errors import (
     BadArgumentError,
     BadHandleError,
@@ -70,6 +71,8 @@ __all__ = [
     "QuotaError",
     "StoredPeaks",
     "Stream",
+    "Surface",
+    "Texture",
     "UnknownMethodError",
     "UnsupportedError",
     "WorkInterruptedError",

@@ -11,10 +11,11 @@ from ._modules import Input, Kernel, Module
 from ._session import Attributes, Session, Socket
 from ._signal import SignalSession
 from ._streams import Event, Graph, Stream
+from ._textures import TextureSession
 from ._values import unsigned
 
 
-class Connection(SignalSession):
+class Connection(TextureSession, SignalSession):
     """A session with kilnd on one device; see `connect`."""
 
     @property
