@@ -358,6 +358,8 @@ typedef enum kiln_arg_type {
     KILN_ARG_F16, /* as.f */
     KILN_ARG_F32,
     KILN_ARG_F64,
+    KILN_ARG_TEXTURE, /* as.place.buffer; see kiln_texture.h */
+    KILN_ARG_SURFACE, /* the same, with the mipmap level as the offset */
 } kiln_arg_type;
 
 /* Make one with the macros below. The daemon checks it against the kernel's parameter. */
@@ -519,5 +521,6 @@ static inline kiln_arg kiln_arg_bytes(kiln_arg_type type, const void *data, size
 #endif
 
 #include "kiln_signal.h"
+#include "kiln_texture.h"
 
 #endif

@@ -71,6 +71,13 @@ static kiln_code pack_arg(kiln *k, Pack *pack, const kiln_arg *arg) {
         return pack_arg_bytes(k, pack, NULL, arg);
     if (arg->type == KILN_ARG_PACKED)
         return connection_fail(k, KILN_BAD_ARGUMENT, "a packed block must be the only argument");
+    if (arg->type == KILN_ARG_TEXTURE || arg->type == KILN_ARG_SURFACE) {
+        pack_map(pack, NULL);
+        pack_u64(pack, arg->type == KILN_ARG_TEXTURE ? "texture" : "surface", arg->as.place.buffer);
+        pack_nonzero(pack, "level", arg->as.place.offset);
+        pack_end(pack);
+        return KILN_OK;
+    }
     if ((unsigned)arg->type >= COUNT_OF(scalar_heads))
         return connection_fail(k, KILN_BAD_ARGUMENT, "%d is no kiln_arg_type", (int)arg->type);
     if (arg->type == KILN_ARG_BUFFER)
