@@ -56,9 +56,11 @@ bool paths_toolkit(Toolkit *toolkit, Error *error) {
                         "readable libnvrtc.so.13 or cuda_fp16.h",
                         root, variables[i]);
     }
-    return toolkit_find(KILN_DEFAULT_TOOLKIT, toolkit) ||
-           toolkit_find("/usr/local/cuda", toolkit) ||
-           fail(error, ERR_NO_DEVICE,
+    static const char *const unnamed[] = {KILN_DEFAULT_TOOLKIT, "/usr/local/cuda"};
+    for (size_t i = 0; i < COUNT_OF(unnamed); i++)
+        if (toolkit_find(unnamed[i], toolkit))
+            return true;
+    return fail(error, ERR_NO_DEVICE,
                 "no CUDA 13 toolkit was found; run \"pip install 'kiln-gpu[cuda]'\", install one "
                 "in /usr/local/cuda, or name one with cuda_home");
 }

@@ -34,6 +34,11 @@ static CUresult driver_version(int *version) {
     return CUDA_SUCCESS;
 }
 
+static CUresult device_count(int *count) {
+    *count = 1;
+    return CUDA_SUCCESS;
+}
+
 static CUresult device_attribute(int *value, CUdevice_attribute attribute, CUdevice device) {
     static const struct {
         const char *host;
@@ -71,6 +76,7 @@ __attribute__((constructor)) static void mock_open(void) {
     mock = real;
     mock.cuInit = driver_start;
     mock.cuDriverGetVersion = driver_version;
+    mock.cuDeviceGetCount = device_count;
     mock.cuDeviceGetAttribute = device_attribute;
     mock.cuMemHostGetDevicePointer = device_pointer;
 }

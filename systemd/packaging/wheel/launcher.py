@@ -10,13 +10,13 @@ PARTS = ("lib/libnvrtc.so.13", "lib/libnvJitLink.so.13", "include/cccl", "includ
 
 def main() -> None:
     package = Path(__file__).parent
-    for site in (package.parent, *sys.path):
+    for site in (str(package.parent), *sys.path):
         toolkit = Path(site, "nvidia/cu13").absolute()
         if all((toolkit / part).exists() for part in PARTS):
             # $CUDA_HOME is often set for other programs. The setting cuda_home overrides this.
             os.environ["CUDA_HOME"] = str(toolkit)
             break
-    kilnd = package / "bin/kilnd"
+    kilnd = str(package / "bin/kilnd")
     os.execv(kilnd, [kilnd, *sys.argv[1:]])
 
 
