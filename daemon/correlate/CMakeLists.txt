@@ -1,8 +1,9 @@
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 add_library(kiln_correlate STATIC
-  callback.c correlate.c overlap.c peaks.c plan.c program.c sources.c sums.c transform.c)
+  callback.c correlate.c peaks.c plan.c program.c sources.c transform.c)
 add_subdirectory(engines)
+add_subdirectory(operations)
 target_link_libraries(kiln_correlate PUBLIC kiln_runtime PRIVATE PkgConfig::CRYPTO m)
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*)

@@ -121,7 +121,8 @@ static bool callback_compile(const Callback *callback, bool fragment, Artifact *
         return fail(error, ERR_BAD_ARGUMENT, "params_global '%.*s' is not declared in the source",
                     STR_ARG(callback->params_global));
     const char *const options[] = {fragment ? "-dlto" : NULL, "-rdc=true", NULL};
-    return artifact_compile((Str){text, size}, options, !fragment, artifact, error);
+    return artifact_of_source(callback->task, (Str){text, size}, options, !fragment, artifact,
+                              error);
 }
 
 static bool name_check(Str name, const char *field, const char *marks, Error *error) {
@@ -151,6 +152,7 @@ static bool callback_load(Callback *callback, Stream *stream, Error *error) {
 }
 
 bool callback_open(Callback *callback, SampleType type, Stream *stream, Error *error) {
+    callback->task = stream_task(stream);
     callback->type = type;
     snprintf(callback->blame, sizeof callback->blame, "%.*s", STR_ARG(callback->name));
     callback_digest(callback);

@@ -17,6 +17,7 @@ typedef struct {
     KilnBlock block;
     bool stores;
     /* Set by callback_open. */
+    Task *task;
     SampleType type;
     uint8_t digest[32]; /* of everything but the block */
     char blame[64];

@@ -13,7 +13,6 @@ typedef struct {
     Record *records;
     size_t count, capacity;
     uint64_t placed; /* records that went straight to `out`, and come before `records` */
-    uint32_t level;  /* unused */
     bool cut;
     double height; /* once records have been cut, a later one needs this height to be kept */
 } Peaks;

@@ -2,6 +2,6 @@
 
 #include "daemon/correlate/embed.h"
 
-SOURCE(helpers_source, BASE_PARTS PART("helpers.cu"));
+SOURCE(helpers_source, PART("params.h") PART("copy.h") PART("copy.cu"));
 SOURCE(callback_head_source, PART("callback_block.h") PART("callback_head.cu"));
 SOURCE(callback_tail_source, PART("callback_tail.cu"));

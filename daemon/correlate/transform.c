@@ -5,8 +5,9 @@
  */
 #include "daemon/correlate/transform.h"
 
-#include "daemon/correlate/kernels/params.h"
+#include "daemon/correlate/kernels/copy.h"
 #include "daemon/correlate/sizes.h"
+#include "daemon/correlate/sources.h"
 #include "daemon/runtime/scratch.h"
 
 enum { CHUNK_SAMPLES = 1 << 25 };
@@ -63,13 +64,13 @@ static bool end_move(const End *end, bool output, const Plan *plan, uint64_t cou
     uint64_t words = sample_size(end->side.type) / sizeof(u32);
     uint64_t length = end->side.samples * words;
     uint64_t stride = end->port.stride * words;
-    CopyJob job = {.to = output ? end->rows : end->scratch.address,
-                   .from = output ? end->scratch.address : end->rows,
-                   .to_stride = output ? stride : length,
-                   .from_stride = output ? length : stride,
-                   .length = (u32)length,
-                   .count = (u32)count};
-    return helper_launch("copy_rows", length * count, &job, stream, error);
+    CopyParams copy = {.to = output ? end->rows : end->scratch.address,
+                       .from = output ? end->scratch.address : end->rows,
+                       .to_stride = output ? stride : length,
+                       .from_stride = output ? length : stride,
+                       .length = (u32)length,
+                       .count = (u32)count};
+    return program_run(helpers_source, "copy_rows", length * count, &copy, stream, error);
 }
 
 static bool chunk_run(const Transform *transform, uint64_t first, uint64_t count, Stream *stream,

@@ -1,8 +1,9 @@
 /* The request `band_sums`. */
 #include <inttypes.h>
 
+#include "daemon/correlate/operations/spectra.h"
 #include "daemon/correlate/sizes.h"
-#include "daemon/worker/correlate/fields.h"
+#include "daemon/worker/correlate/pairs.h"
 
 #define SUMS_REPLY_MAX (64 * MIB)
 
@@ -17,7 +18,7 @@ static bool record_check(const Pairs *pairs, const Record *record, Error *error)
                 pairs->n);
 }
 
-static bool records_stage(Inputs *inputs, Value value, SumsJob *job, uint64_t *count,
+static bool records_stage(Inputs *inputs, Value value, SumsParams *params, uint64_t *count,
                           Error *error) {
     Str bytes;
     if (!value_decode(value, FIELD_BIN, &bytes, error))
@@ -29,19 +30,19 @@ static bool records_stage(Inputs *inputs, Value value, SumsJob *job, uint64_t *c
     void *room = NULL;
     if (!*count)
         return true;
-    if (!inputs_stage(inputs, bytes.size, &job->peaks, &room, error))
+    if (!staged_add(&inputs->staged, bytes.size, &params->peaks, &room, error))
         return false;
     const Record *records = memcpy(room, bytes.data, bytes.size);
     for (uint64_t i = 0; i < *count; i++)
-        if (!record_check(&job->pairs, &records[i], error))
+        if (!record_check(&params->pairs, &records[i], error))
             return fail_within(error, "record %" PRIu64, i);
     return true;
 }
 
-static bool records_decode(Inputs *inputs, Value value, SumsJob *job, uint64_t *count,
+static bool records_decode(Inputs *inputs, Value value, SumsParams *params, uint64_t *count,
                            Error *error) {
     if (value->type != MSGPACK_OBJECT_MAP)
-        return records_stage(inputs, value, job, count, error) ||
+        return records_stage(inputs, value, params, count, error) ||
                fail_within(error, "field 'peaks'");
     SpanFields span;
     if (!span_fields_decode(value, &span, error))
@@ -49,75 +50,86 @@ static bool records_decode(Inputs *inputs, Value value, SumsJob *job, uint64_t *
     *count = span.count;
     uint64_t words = sizeof(Record) / sizeof(u32);
     Region region = {"peaks", span.buffer, span.offset, span.count, words, words, sizeof(u32)};
-    return inputs_read(inputs, region, &job->peaks, error);
+    return inputs_read(inputs, region, &params->peaks, error);
 }
 
-static bool edges_check_rising(msgpack_object_array edges, uint32_t bands, Error *error) {
-    for (uint32_t i = 1; i < edges.size; i++)
-        if (i % (bands + 1) && edges.ptr[i].via.u64 < edges.ptr[i - 1].via.u64)
-            return fail(error, ERR_BAD_ARGUMENT,
-                        "field 'edges': value %u is less than the one before it", i);
-    return true;
+/* Without the field `bands`, the length of a list of edges tells their number. */
+static uint32_t bands_count(const BandSumsRequest *request, uint64_t rows) {
+    Value edges = request->edges;
+    if (request->has.bands || edges->type != MSGPACK_OBJECT_ARRAY)
+        return request->bands;
+    return (uint32_t)items_within(edges->via.array.size, rows) - 1;
 }
 
-static bool edges_decode(Inputs *inputs, const BandSumsRequest *request, SumsJob *job, Each *edges,
-                         Error *error) {
-    static const char *const OWNERS[] = {"request", "template", "pair"};
-    unsigned owner = 0;
-    if (request->has.edges_per &&
-        !value_choose(request->edges_per, "edges_per", OWNERS, COUNT_OF(OWNERS), &owner, error))
+static bool edges_stage(Inputs *inputs, ListSpec spec, uint32_t bands, Each *each, Error *error) {
+    CLEANUP(numbers_free) Numbers edges = {0};
+    if (!numbers_decode(inputs, spec, &edges, error))
         return false;
-    const uint64_t rows[] = {1, job->pairs.templates.count, pairs_rows(&job->pairs)};
-    bool listed = request->edges->type == MSGPACK_OBJECT_ARRAY;
-    if (!listed && request->edges->type != MSGPACK_OBJECT_MAP)
+    for (uint64_t i = 1; i < spec.count; i++)
+        if (i % (bands + 1) && edges.values[i] < edges.values[i - 1])
+            return fail(error, ERR_BAD_ARGUMENT,
+                        "field 'edges': value %" PRIu64 " is less than the one before it", i);
+    return each_stage(inputs, spec, &edges, each, error);
+}
+
+static bool edges_decode(Inputs *inputs, const BandSumsRequest *request, SumsParams *params,
+                         Each *edges, Error *error) {
+    static const char *const OWNERS[] = EDGES_PER_WORDS;
+    unsigned owner = 0;
+    if (!field_choose(request, edges_per, OWNERS, &owner, error))
+        return false;
+    const uint64_t rows[] = {1, params->pairs.templates.count, pairs_rows(&params->pairs)};
+    bool in_buffer = list_is_in_buffer(request->edges);
+    if (!in_buffer && request->edges->type != MSGPACK_OBJECT_ARRAY &&
+        !value_is_bytes(request->edges))
         return fail(error, ERR_BAD_ARGUMENT, "field 'edges': expected an array or a map, got %s",
                     value_type_name(request->edges));
-    job->bands = request->bands;
-    if (listed && !request->has.bands)
-        job->bands = (u32)items_within(request->edges->via.array.size, rows[owner]) - 1;
-    if (!job->bands || job->bands > BANDS_MAX)
+    params->bands = bands_count(request, rows[owner]);
+    if (!params->bands || params->bands > BANDS_MAX)
         return fail(error, ERR_BAD_ARGUMENT, "expected 1 to %d bands between the edges, got %u",
-                    BANDS_MAX, job->bands);
-    job->template_step = owner == 1 ? job->bands + 1 : 0;
-    job->pair_step = owner == 2 ? job->bands + 1 : 0;
-    EachSpec spec = {"edges", "edge", .most = job->pairs.n};
-    if (__builtin_mul_overflow(rows[owner], job->bands + 1, &spec.count))
+                    BANDS_MAX, params->bands);
+    params->template_step = owner == 1 ? params->bands + 1 : 0;
+    params->pair_step = owner == 2 ? params->bands + 1 : 0;
+    ListSpec spec = {"edges", request->edges, "edge", 0, LIST_INDICES, params->pairs.n, "n"};
+    if (__builtin_mul_overflow(rows[owner], params->bands + 1, &spec.count))
         return fail(error, ERR_LIMIT, "field 'edges': there are too many pairs for a row each");
-    return each_decode(inputs, spec, request->edges, edges, error) &&
-           (!listed || edges_check_rising(request->edges->via.array, job->bands, error));
+    return in_buffer ? each_decode(inputs, spec, edges, error)
+                     : edges_stage(inputs, spec, params->bands, edges, error);
 }
 
-static bool sums_answer(SumsJob job, uint64_t count, Stream *stream, Pack *result, Error *error) {
-    uint64_t size = count * job.bands * COMPLEX_SIZE;
+static bool sums_answer(SumsParams params, uint64_t count, bool skip, Stream *stream, Pack *result,
+                        Error *error) {
+    uint64_t size = count * params.bands * COMPLEX_SIZE;
     if (size > SUMS_REPLY_MAX)
         return fail(error, ERR_LIMIT, "%" PRIu64 " bytes of sums do not fit a reply; give 'out'",
                     size);
     CLEANUP(scratch_release) Scratch sums = {0};
     if (!scratch_acquire(&sums, size, stream, error))
         return false;
-    job.sums = sums.address;
+    params.sums = sums.address;
     void *room = pack_bin_space(result, "sums", size);
-    return (room || fail_memory(error)) && sums_run(job, count, stream, error) &&
+    return (room || fail_memory(error)) && band_sums_run(params, count, skip, stream, error) &&
            (!size || stream_download(stream, room, sums.address, size, error));
 }
 
 bool handle_band_sums(Client *client, const BandSumsRequest *request, Pack *result, Error *error) {
+    static const char *const NONFINITE[] = NONFINITE_WORDS;
     CLEANUP(inputs_close) Inputs inputs = {0};
-    SumsJob job = {0};
+    SumsParams params = {0};
     Each edges = {0};
     uint64_t count = 0;
+    unsigned skip = 0;
     if (!inputs_open(&inputs, client, request, error) ||
-        !pairs_decode(&inputs, &(PairsFields){PAIRS_FIELDS(FIELD_COPY)}, &job.pairs, error) ||
-        !records_decode(&inputs, request->peaks, &job, &count, error) ||
-        !edges_decode(&inputs, request, &job, &edges, error) || !inputs_send(&inputs, error))
+        !field_choose(request, nonfinite, NONFINITE, &skip, error) ||
+        !pairs_decode(&inputs, &(PairsFields){PAIRS_FIELDS(FIELD_COPY)}, &params.pairs, error) ||
+        !records_decode(&inputs, request->peaks, &params, &count, error) ||
+        !edges_decode(&inputs, request, &params, &edges, error) || !inputs_send(&inputs, error))
         return false;
-    job.edges = edges.values;
+    params.edges = edges.values;
     if (!request->out)
-        return sums_answer(job, count, inputs.stream, result, error);
-    Place place;
-    if (!place_decode(request->out, &place, error))
-        return fail_within(error, "field 'out'");
-    Region region = {"out", place.buffer, place.offset, count, job.bands, job.bands, COMPLEX_SIZE};
-    return inputs_write(&inputs, region, &job.sums, error) &&
-           sums_run(job, count, inputs.stream, error);
+        return sums_answer(params, count, skip, inputs.stream, result, error);
+    Region region = {"out", .count = count, .length = params.bands, .size = COMPLEX_SIZE};
+    return region_decode_packed(request->out, &region, error) &&
+           inputs_write(&inputs, region, &params.sums, error) &&
+           band_sums_run(params, count, skip, inputs.stream, error);
 }

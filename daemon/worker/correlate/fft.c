@@ -3,7 +3,7 @@
 
 #include "daemon/correlate/sizes.h"
 #include "daemon/correlate/transform.h"
-#include "daemon/worker/correlate/fields.h"
+#include "daemon/worker/correlate/callbacks.h"
 
 #define BATCH_SAMPLES_MAX ((uint64_t)1 << 48)
 
@@ -27,18 +27,15 @@ static bool lengths_decode(Value value, Shape *shape, Error *error) {
 }
 
 static bool kind_decode(const FftRequest *request, Transform *transform, Error *error) {
-    static const char *const TYPES[] = {"c2c", "r2c", "c2r"};
+    static const char *const TYPES[] = FFT_TYPE_WORDS;
     static const char *const PRECISIONS[] = {"single", "double"};
     static const char *const PATHS[] = {"auto", "separate"};
     unsigned type = 0;
     unsigned wide = 0;
     unsigned separate = 0;
-    if ((request->has.type &&
-         !value_choose(request->type, "type", TYPES, COUNT_OF(TYPES), &type, error)) ||
-        (request->has.precision && !value_choose(request->precision, "precision", PRECISIONS,
-                                                 COUNT_OF(PRECISIONS), &wide, error)) ||
-        (request->has.path &&
-         !value_choose(request->path, "path", PATHS, COUNT_OF(PATHS), &separate, error)))
+    if (!field_choose(request, type, TYPES, &type, error) ||
+        !field_choose(request, precision, PRECISIONS, &wide, error) ||
+        !field_choose(request, path, PATHS, &separate, error))
         return false;
     transform->shape.type = type;
     transform->shape.wide = wide;
@@ -71,12 +68,14 @@ static bool port_decode(Inputs *inputs, const FftRequest *request, Transform *tr
         return fail(error, ERR_BAD_ARGUMENT,
                     "field '%s': stride %" PRIu64 " is less than a transform's %" PRIu64 " samples",
                     region.field, region.stride, region.length);
-    if (!inputs_read(output ? &(Inputs){.client = inputs->client} : inputs, region, &port->address,
-                     error))
+    if (!output)
+        return inputs_read(inputs, region, &port->address, error);
+    if (!region_locate(inputs->client, region, &port->address, error))
         return false;
     bool in_place = transform->shape.type == FFT_C2C && port->address == transform->input.address &&
                     port->stride == transform->input.stride;
-    return !output || in_place || inputs_write(inputs, region, &port->address, error);
+    client_note_output(inputs->client, region.buffer);
+    return in_place || inputs_write(inputs, region, &port->address, error);
 }
 
 bool handle_fft(Client *client, const FftRequest *request, Pack *result, Error *error) {

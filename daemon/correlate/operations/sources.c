@@ -1,0 +1,14 @@
+#include "daemon/correlate/operations/sources.h"
+
+#include "daemon/correlate/embed.h"
+
+#define SERIES_PARTS(complex)                                                  \
+    ".ascii \"#define COMPLEX " #complex "\\n\"\n" BASE_PARTS PART("series.h") \
+        PART("series_samples.cu") PART("series_prepare.cu") PART("series_stack.cu")
+
+SOURCE(spectra_source, BASE_PARTS PART("spectra.h") PART("spectra_knots.cu")
+                           PART("spectra_norms.cu") PART("spectra_sums.cu"));
+SOURCE(real_series_source, SERIES_PARTS(0));
+SOURCE(complex_series_source, SERIES_PARTS(1));
+SOURCE(fused_stack_source,
+       BASE_PARTS PART("transform.cu") PART("series.h") PART("series_fused.cu"));
