@@ -32,6 +32,7 @@ static const uint32_t CHIRP_LENGTHS[] = {683,  1366, 20011, 43691, 43,     131, 
     X(test_records_in_a_buffer) X(test_long_list_of_maxima) \
     X(test_band_sums) X(test_band_sums_late_index) X(test_band_sums_from_buffers) X(test_gw150914) \
     X(test_time_domain) X(test_time_domain_many_templates) \
+    X(test_bank_in_host_memory) X(test_knots_and_norms) X(test_stacked_channels) \
     X(test_refusals) X(test_other_refusals) X(test_no_stale_state) X(test_two_clients) \
     X(test_warm_requests_build_nothing) X(test_search_ends_with_its_client)
 // clang-format on

@@ -1,1 +1,3 @@
-# Correlation of banks that lie in host memory.
+find_package(Threads REQUIRED)
+target_sources(kiln PRIVATE bank.c batch.c copier.c)
+target_link_libraries(kiln PRIVATE Threads::Threads)
