@@ -39,29 +39,30 @@ def test_peaks_count_what_was_cut_and_what_was_not_finite(gpu, rng):
     loudest = np.sort(abs(reference(bank[:2], data)).ravel())[::-1]
     count = 10 + int(np.argmax(-np.diff(loudest[9:30])))  # a threshold in a wide gap
     bank[2, 7] = np.nan
-    peaks = gpu.correlate(bank, data, threshold=loudest[count - 1 : count + 1].mean(), max_peaks=4)
+    threshold = loudest[count - 1 : count + 1].mean()
+    peaks = gpu.correlate(bank, data, n=N, threshold=threshold, max_peaks=4, nonfinite="skip")
     assert_close(np.sort(abs(peaks["z"]))[::-1], loudest[:4])
     copy = pickle.loads(pickle.dumps(peaks[1:]))
     assert (len(copy), copy.total, copy.nonfinite) == (3, count, 1)
-    assert len(gpu.correlate(bank[0], data, threshold=1e9)) == 0
+    assert len(gpu.correlate(bank[0], data, n=N, threshold=1e9)) == 0
 
 
 def test_dense_outputs(gpu, rng):
     bank, data = noise(rng, 2, N), noise(rng, 2, N)
     z = reference(bank, data)
-    assert_close(gpu.correlate(bank, data, output="complex").read(), z)
-    assert_close(gpu.correlate(bank[1], data[0], output="power").read(), abs(z[1, 0]) ** 2)
-    half = gpu.correlate(bank, data, output="half", pairing="zip").read()
+    assert_close(gpu.correlate(bank, data, n=N, output="complex").read(), z)
+    assert_close(gpu.correlate(bank[1], data[0], n=N, output="power").read(), abs(z[1, 0]) ** 2)
+    half = gpu.correlate(bank, data, n=N, output="half", pairing="zip").read()
     assert_close(half.astype(float) @ [1, 1j], z[[0, 1], [0, 1]], 1e-3)
     out = gpu.alloc((2, 2, N), np.complex64)
-    gpu.correlate(bank[0], data, output="complex", out=out[1])
+    gpu.correlate(bank[0], data, n=N, output="complex", out=out[1])
     assert_close(out.read(), np.stack([0 * z[0], z[0]]))
-    assert gpu.correlate(bank, data, output="none") is None
+    assert gpu.correlate(bank, data, n=N, output="none") is None
 
 
-def test_many_scales_travel_in_a_buffer(gpu, rng):
+def test_many_scales_travel_as_bytes(gpu, rng):
     bank, data, scale = noise(rng, 100, 6), noise(rng, 50, 6), rng.uniform(1, 2, 50)
-    got = gpu.correlate(bank, data, scale=scale, output="complex", stream=gpu.stream())
+    got = gpu.correlate(bank, data, n=6, scale=scale, output="complex", stream=gpu.stream())
     assert_close(got.read(), reference(bank, data * scale[:, None], 6))
 
 
@@ -71,14 +72,14 @@ def test_band_sums(gpu, rng, rows, stored):
     bank, data = noise(rng, 3, N), noise(rng, 2, N)
     edges = np.sort(rng.integers(N, size=(*rows, 5)))
     if stored:
-        found = gpu.correlate(bank, data, out=gpu.alloc(10, kiln.PEAK))
+        found = gpu.correlate(bank, data, n=N, out=gpu.alloc(10, kiln.PEAK))
         assert (len(found), found.total) == (6, 6)
         out = gpu.alloc((6, 4), np.complex64)
-        sums = gpu.band_sums(bank, data, found, gpu.upload(edges, np.uint32), out=out).read()
+        sums = gpu.band_sums(bank, data, found, gpu.upload(edges, np.uint32), n=N, out=out).read()
         peaks = found.read()
     else:
-        peaks = gpu.correlate(bank, data)
-        sums = gpu.band_sums(bank, data, peaks, edges)
+        peaks = gpu.correlate(bank, data, n=N)
+        sums = gpu.band_sums(bank, data, peaks, edges, n=N)
     expected = []
     for t, s, j, _ in peaks:
         terms = bank[t].astype(complex).conj() * data[s] * np.exp(2j * np.pi * np.arange(N) * j / N)
@@ -144,21 +145,21 @@ def test_callback_parameters_change_per_call(gpu, rng):
     [
         (lambda gpu, x: gpu.correlate(x, x[:, :4]), "n is needed"),
         (lambda gpu, x: gpu.correlate(x[None], x), "templates must have 1 or 2 dimensions"),
-        (lambda gpu, x: gpu.correlate(x, gpu.upload(x.real)), "segments must hold complex64"),
-        (lambda gpu, x: gpu.correlate(x, x, kmin=5, kmax=2), "kmin"),
-        (lambda gpu, x: gpu.correlate(x, x, kmin=gpu.upload([0, 0])), "kmin must hold uint32"),
-        (lambda gpu, x: gpu.correlate(x, x, scale=[1, 2, 3]), "scale"),
-        (lambda gpu, x: gpu.correlate(x, x, treshold=1), "treshold"),
+        (lambda gpu, x: gpu.correlate(x, gpu.upload(x.real), n=8), "segments must hold complex64"),
+        (lambda gpu, x: gpu.correlate(x, x, n=8, kmin=5, kmax=2), "kmin"),
+        (lambda gpu, x: gpu.correlate(x, x, n=8, kmin=gpu.upload([0, 0])), "kmin must hold uint32"),
+        (lambda gpu, x: gpu.correlate(x, x, n=8, scale=[1, 2, 3]), "scale"),
+        (lambda gpu, x: gpu.correlate(x, x, n=8, treshold=1), "treshold"),
         (
-            lambda gpu, x: gpu.correlate(x, x, output="power", out=gpu.alloc(99, "f4")[:3]),
+            lambda gpu, x: gpu.correlate(x, x, n=8, output="power", out=gpu.alloc(99, "f4")[:3]),
             "out must",
         ),
         (
-            lambda gpu, x: gpu.correlate(x, x, out=gpu.alloc(9, kiln.PEAK)[:2], max_peaks=3),
+            lambda gpu, x: gpu.correlate(x, x, n=8, out=gpu.alloc(9, kiln.PEAK)[:2], max_peaks=3),
             "holds 2",
         ),
-        (lambda gpu, x: gpu.correlate_time(x, x), "signal must have 1 dimension"),
-        (lambda gpu, x: gpu.band_sums(x, x, [1, 2], [0, 8]), "PEAK"),
+        (lambda gpu, x: gpu.correlate_time(x, x[0]), r"templates of \(2, samples\)"),
+        (lambda gpu, x: gpu.band_sums(x, x, [1, 2], [0, 8], n=8), "PEAK"),
         (lambda gpu, x: gpu.rfft(x), "must convert to float32"),
         (lambda gpu, x: gpu.irfft(x, 8), r"\(5,\) bins"),
     ],
@@ -166,11 +167,6 @@ def test_callback_parameters_change_per_call(gpu, rng):
 def test_misuse_is_refused_by_name(gpu, rng, misuse, message):
     with pytest.raises(kiln.BadArgumentError, match=message):
         misuse(gpu, noise(rng, 2, 8))
-
-
-def test_raw_strain_draws_a_warning(gpu, rng):
-    with pytest.warns(RuntimeWarning, match="segments: values up to"):
-        gpu.correlate(noise(rng, N), noise(rng, N).astype(complex) * 1e-23)
 
 
 def test_gw150914_peaks_and_chi_squared(gpu, gw150914):

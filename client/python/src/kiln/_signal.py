@@ -1,219 +1,129 @@
-"""Correlation and FFTs. Inputs are buffers, or arrays that are uploaded for the one call."""
+"""Correlation of spectra. Inputs are buffers, or arrays that are uploaded for the one call."""
 
 from __future__ import annotations
 
 import math
-import warnings
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
+from collections.abc import Generator
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from ._arguments import Callback
-from ._memory import Buffer, MemorySession, Shape, dimensions
+from ._fft import FftSession
+from ._memory import Buffer
+from ._output import DENSE, Dense, Records, choose_output
+from ._pairs import Pairs
+from ._peaks import PEAK, Peaks, StoredPeaks, join_peaks, stored_peaks
+from ._rows import Band, Data, Fields, Reduction, checked, intake, wire_list
+from ._series import SeriesSession
+from ._streaming import SLOT_BYTES, stream_bank
 from ._streams import Stream
-from .errors import BadArgumentError
+from ._templates import KNOT, Norms, TemplateSession
+from .errors import BadArgumentError, LimitError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-PEAK = np.dtype([("template", "<u4"), ("segment", "<u4"), ("index", "<u4"), ("z", "<c8")])
+__all__ = ["KNOT", "PEAK", "Norms", "Peaks", "SignalSession", "StoredPeaks"]
 
-Data = Buffer | ArrayLike
-Records = Literal["max", "peaks"]
-Dense = Literal["complex", "power", "half", "real"]
-# Each dense output's type, and the shape of one sample.
-_DENSE: dict[str, tuple[DTypeLike, tuple[int, ...]]] = {
-    "complex": (np.complex64, ()),
-    "power": (np.float32, ()),
-    "half": (np.float16, (2,)),
-    "real": (np.float32, ()),
-}
-_DEFAULT_MAX_PEAKS = 2**20
-_INLINE_VALUES = 4096  # longer lists of scales travel in a buffer
-_SQUARE_SAFE = 1e19  # beyond this, or its inverse, a product of two leaves float32's range
+_BATCH_PAIRS = 1 << 21  # whose records, scales or exponents fit one message
 
 
-class Peaks(np.ndarray[Any, np.dtype[np.void]]):
-    """An array of PEAK records. The counts describe the request, so slices keep them."""
-
-    total = 0
-    """The peaks found, before the cut to `max_peaks`."""
-    nonfinite = 0
-    """The pairs with a NaN or infinity in the window, which give no records."""
-
-    def __array_finalize__(self, source: object) -> None:
-        vars(self).update(getattr(source, "__dict__", {}))
-
-    def __getitem__(self, key: Any) -> Any:
-        item = super().__getitem__(key)
-        return np.asarray(item) if isinstance(key, str) else item
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return make_peaks, (np.asarray(self), self.total, self.nonfinite)
-
-
-def make_peaks(records: NDArray[np.void], total: int, nonfinite: int) -> Peaks:
-    peaks = records.view(Peaks)
-    peaks.total, peaks.nonfinite = total, nonfinite
-    return peaks
-
-
-class StoredPeaks(Buffer):
-    """The part of `out` that received PEAK records, with the counts that Peaks has."""
-
-    total = 0
-    nonfinite = 0
-
-
-class _Queued(TypedDict, total=False):
-    stream: Stream | None
-    timeout_ms: int | None
-
-
-class _Pairs(_Queued, total=False):
-    n: int
+class _Pairing(Band, total=False):
+    n: int | None
     pairing: Literal["all", "zip"]
-    kmin: Data | None
-    kmax: Data | None
-    scale: Data | None
 
 
-class _Search(_Queued, total=False):
-    threshold: float | None
-    cluster: int | None
-    max_peaks: int | None
-    path: Literal["auto", "fused", "cufft"]
-
-
-class _Spectra(_Pairs, _Search, total=False):
-    start: Data | None
-    stop: Data | None
+class _Spectra(_Pairing, Reduction, total=False):
+    stack: Literal["none", "power"]
     load: Callback | None
     store: Callback | None
 
 
-class _Series(_Search, total=False):
-    mode: Literal["valid", "full"]
+class _Sums(_Pairing, total=False):
     scale: Data | None
+    nonfinite: Literal["error", "skip"]
 
 
-class _Transform(_Queued, total=False):
-    load: Callback | None
-    store: Callback | None
-    path: Literal["auto", "separate"]
+def _batch_size(pairs: Pairs, maxima: bool) -> int:
+    """How many templates go into one request."""
+    size, fields = max(len(pairs.bank), 1), pairs.fields
+    if fields.get("load") or fields.get("store"):
+        return size  # a callback's offsets run on through the whole request
+    on_host = isinstance(pairs.bank, np.ndarray)
+    if on_host:
+        size = min(size, SLOT_BYTES // max(8 * pairs.bank.shape[-1], 1))
+    if maxima or on_host or any(isinstance(x, np.ndarray) for x in (fields["scale"], pairs.data)):
+        size = min(size, _BATCH_PAIRS // max(pairs.per_template, 1))
+    return max(size, 1)
 
 
-def _array_or_buffer(data: Data) -> Buffer | NDArray[Any]:
-    return data if isinstance(data, Buffer) else np.asarray(data)
-
-
-def _checked(name: str, buffer: Buffer, dtype: DTypeLike, count: int | None = None) -> Buffer:
-    """The daemon knows neither a buffer's type nor where a view ends."""
-    if buffer.dtype != dtype:
-        raise BadArgumentError(f"{name} must hold {np.dtype(dtype)}, not {buffer.dtype}")
-    if count is not None and buffer.size != count:
-        raise BadArgumentError(f"{name} must hold {count} values, not {buffer.size}")
-    return buffer
-
-
-def _rows(name: str, buffer: Buffer) -> dict[str, Any]:
-    if len(buffer.shape) not in (1, 2):
-        raise BadArgumentError(f"{name} must have 1 or 2 dimensions, not the shape {buffer.shape}")
-    return {**buffer._wire(), "count": math.prod(buffer.shape[:-1]), "length": buffer.shape[-1]}
-
-
-def _indices(fields: dict[str, Any], names: tuple[str, str], count: int) -> None:
-    for name in names:
-        if isinstance(fields.get(name), Buffer):
-            _checked(name, fields[name], np.uint32, count)
-
-
-def _default_output(fields: dict[str, Any]) -> Records:
-    return "max" if fields.get("threshold") is None else "peaks"
-
-
-def _warn_of_narrowing(name: str, array: NDArray[Any]) -> None:
-    largest = float(np.abs(array).max(initial=0))
-    if 0 < largest < 1 / _SQUARE_SAFE or _SQUARE_SAFE < largest < math.inf:
-        message = f"{name}: values up to {largest:.1e} leave float32's range once multiplied"
-        warnings.warn(f"{message}; rescale them", RuntimeWarning, stacklevel=2)
-
-
-class SignalSession(MemorySession):
+class SignalSession(SeriesSession, TemplateSession, FftSession):
     """A connection's signal processing. docs/correlate.md defines every option."""
 
-    def _stage(self, name: str, data: Data, dtype: DTypeLike, stream: Stream | None) -> Buffer:
-        array = _array_or_buffer(data)
-        if isinstance(array, Buffer):
-            return _checked(name, array, dtype)
-        if not np.can_cast(array.dtype, dtype, "same_kind"):
-            raise BadArgumentError(
-                f"{name} must convert to {np.dtype(dtype)}, not be {array.dtype}"
+    def _bank_batches(self, pairs: Pairs, size: int) -> Generator[Fields, None, None]:
+        """The templates on the device, `size` at a time."""
+        bank, stream = pairs.bank, pairs.fields.get("stream")
+        shape = (2, size, bank.shape[-1])
+        if isinstance(bank, np.ndarray) and bank.size * 8 > SLOT_BYTES and size < len(bank):
+            pinned = self._pinned("bank", max(2 * SLOT_BYTES, 8 * math.prod(shape)))
+            if pinned is not None:
+                slots = pinned[: 8 * math.prod(shape)].view(np.complex64, shape)
+                with self.alloc(shape, np.complex64) as resident, Stream(self, 0) as side:
+                    yield from stream_bank(bank, slots, resident, side, pairs.band)
+                return
+        for first in range(0, max(len(bank), 1), size):
+            yield self._spectra("templates", bank[first : first + size], pairs.band, stream)
+
+    def _batches(self, pairs: Pairs, size: int) -> Generator[tuple[slice, Fields], None, None]:
+        """Each batch's templates and its request. Hold the lock."""
+        stream, segments = pairs.fields.get("stream"), None
+        with closing(self._bank_batches(pairs, size)) as batches:
+            for i, templates in enumerate(batches):
+                batch = slice(i * size, i * size + templates["count"])
+                if segments is None or pairs.zipped:
+                    rows = pairs.data[batch] if pairs.zipped else pairs.data
+                    segments = self._spectra("segments", rows, pairs.band, stream)
+                fields = pairs.batch_fields(batch)
+                yield batch, {**fields, "templates": templates, "segments": segments}
+
+    def _correlate_dense(self, pairs: Pairs, out: Buffer | None) -> None:
+        count, size = len(pairs.bank), _batch_size(pairs, maxima=False)
+        with closing(self._batches(pairs, size)) as batches:
+            for batch, fields in batches:
+                if size >= count:
+                    self._post("correlate", **fields, out=out)
+                    continue
+                rows = None if out is None else out.view(out.dtype, (count, -1))[batch]
+                self.call("correlate", **fields, out=rows)
+                # A later batch takes the place of these templates.
+                self.call("sync", stream=fields.get("stream"))
+
+    def _correlate_records(self, pairs: Pairs, rows: int, out: Buffer | None) -> Peaks | Buffer:
+        """`rows` is how many each template has."""
+        most, by_real = pairs.fields.get("max_peaks"), pairs.fields.get("by") == "real"
+        if out is not None and checked("out", out, PEAK).size < (most or 0):
+            raise BadArgumentError(f"out holds {out.size} records, but max_peaks is {most}")
+        size = _batch_size(pairs, pairs.fields["output"] == "max")
+        with closing(self._batches(pairs, size)) as batches:
+            if out is not None and size >= len(pairs.bank):
+                return self._store_records("correlate", next(batches)[1], out)
+            lists = (
+                self._fetch_records("correlate", fields, (batch.stop - batch.start) * rows)
+                for batch, fields in batches
             )
-        if array.dtype.kind in "fc" and not np.can_cast(array.dtype, dtype):
-            _warn_of_narrowing(name, array)
-        buffer = self.alloc(array.shape, dtype)
-        buffer.write(array, stream=stream)
-        return buffer
-
-    def _scales(self, fields: dict[str, Any], shape: tuple[int, ...]) -> None:
-        scale, count = fields.get("scale"), math.prod(shape)
-        if isinstance(scale, Buffer):
-            _checked("scale", scale, np.float32, count)
-        elif scale is not None and np.ndim(scale):
-            scale = np.asarray(scale, np.float64)
-            try:
-                flat = scale if scale.shape == (count,) else np.broadcast_to(scale, shape).ravel()
-            except ValueError:
-                raise BadArgumentError(f"a scale of {scale.shape} does not suit {shape}") from None
-            fields["scale"] = flat
-            if count > _INLINE_VALUES:
-                fields["scale"] = self._stage(
-                    "scale", flat.astype("f4"), "f4", fields.get("stream")
-                )
-
-    def _pairs(self, templates: Data, segments: Data, fields: dict[str, Any]) -> tuple[int, ...]:
-        """Completes the fields that describe the pairs, and gives the pairs' shape."""
-        stream = fields.get("stream")
-        bank = self._stage("templates", templates, np.complex64, stream)
-        data = self._stage("segments", segments, np.complex64, stream)
-        fields.update(templates=_rows("templates", bank), segments=_rows("segments", data))
-        if "n" not in fields and bank.shape[-1] != data.shape[-1]:
-            raise BadArgumentError("n is needed where templates and segments differ in length")
-        fields.setdefault("n", data.shape[-1])
-        shape = bank.shape[:-1] + (() if fields.get("pairing") == "zip" else data.shape[:-1])
-        _indices(fields, ("kmin", "kmax"), fields["templates"]["count"])
-        _indices(fields, ("start", "stop"), fields["segments"]["count"])
-        self._scales(fields, shape)
-        return shape
-
-    def _destination(self, out: Buffer | None, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
+            peaks = join_peaks(lists, most, by_real)
         if out is None:
-            return self.alloc(shape, dtype)
-        return _checked("out", out, dtype, math.prod(shape))
-
-    def _search(
-        self, method: str, fields: dict[str, Any], out: Buffer | None, shape: tuple[int, ...]
-    ) -> Peaks | Buffer | None:
-        output = fields["output"]
-        if output in _DENSE:
-            dtype, sample = _DENSE[output]
-            out = self._destination(out, shape + sample, dtype)
-        if output in _DENSE or output == "none":
-            self._post(method, **fields, out=out)
-            return out
-        if out is None:
-            result = self.call(method, **fields)
-            records = np.frombuffer(bytearray(result["peaks"]), PEAK)
-            return make_peaks(records, result["total"], result["nonfinite"])
-        room, asked = _checked("out", out, PEAK).size, fields.get("max_peaks")
-        if asked is not None and asked > room:
-            raise BadArgumentError(f"out holds {room} records, but max_peaks is {asked}")
-        fields["max_peaks"] = min(room, _DEFAULT_MAX_PEAKS) if asked is None else asked
-        result = self.call(method, **fields, out=out)
-        stored = StoredPeaks(out._memory, out._offset, (result["count"],), PEAK)
-        stored.total, stored.nonfinite = result["total"], result["nonfinite"]
+            return peaks
+        if len(peaks) > out.size:
+            raise LimitError(
+                f"{len(peaks)} records do not fit out, which holds {out.size};"
+                " give max_peaks to keep the loudest"
+            )
+        stored = stored_peaks(out, len(peaks), peaks.total, peaks.nonfinite)
+        stored.write(np.asarray(peaks), stream=pairs.fields.get("stream"))
         return stored
 
     # fmt: off
@@ -239,59 +149,31 @@ class SignalSession(MemorySession):
         out: Buffer | None = None,
         **options: Any,
     ) -> Peaks | Buffer | None:
-        """Matched-filters complex64 spectra: one row each, or a matrix of rows.
+        """Matched-filters spectra: one row each, or a matrix of rows.
 
-        `output` is "peaks" with a threshold and otherwise "max". `n` is by default the rows'
-        length, so one-sided spectra need it. `scale` broadcasts against (templates, segments).
+        `n` is the transform's length, which only buffers from `fft` and `rfft` know themselves.
+        `output` is "peaks" with a threshold and otherwise "max". `scale` broadcasts against
+        (templates, segments). A bank in host memory may be larger than the device.
         """
-        shape = self._pairs(templates, segments, options)
-        options["output"] = output or _default_output(options)
-        return self._search("correlate", options, out, (*shape, options["n"]))
-
-    # fmt: off
-    @overload
-    def correlate_time(self, signal: Data, templates: Data, *, output: Records | None = None,
-                       out: None = None, **options: Unpack[_Series]) -> Peaks: ...
-    @overload
-    def correlate_time(self, signal: Data, templates: Data, *, output: Records | None = None,
-                       out: Buffer, **options: Unpack[_Series]) -> StoredPeaks: ...
-    @overload
-    def correlate_time(self, signal: Data, templates: Data, *, output: Dense,
-                       out: Buffer | None = None, **options: Unpack[_Series]) -> Buffer: ...
-    # fmt: on
-    def correlate_time(
-        self,
-        signal: Data,
-        templates: Data,
-        *,
-        output: str | None = None,
-        out: Buffer | None = None,
-        **options: Any,
-    ) -> Peaks | Buffer | None:
-        """`scipy.signal.correlate(signal, template, mode)` for each template; mode is "valid"."""
-        signal, templates = _array_or_buffer(signal), _array_or_buffer(templates)
-        real = "c" not in (signal.dtype.kind, templates.dtype.kind)
-        dtype, stream = np.float32 if real else np.complex64, options.get("stream")
-        if len(signal.shape) != 1:
-            raise BadArgumentError(f"signal must have 1 dimension, not the shape {signal.shape}")
-        series = self._stage("signal", signal, dtype, stream)
-        bank = self._stage("templates", templates, dtype, stream)
-        options.update(signal={**series._wire(), "length": len(series)}, real=real)
-        options.update(
-            templates=_rows("templates", bank), output=output or _default_output(options)
-        )
-        self._scales(options, bank.shape[:-1])
-        taps, full = bank.shape[-1], options.get("mode") == "full"
-        length = max(len(series) + taps - 1, 0) if full else abs(len(series) - taps) + 1
-        return self._search("correlate_time", options, out, (*bank.shape[:-1], length))
+        options["output"] = output = choose_output(output, options)
+        pairs = Pairs(templates, segments, options)
+        stacked = options.get("stack") == "power"
+        with self._lock:
+            if output not in DENSE and output != "none":
+                return self._correlate_records(pairs, 1 if stacked else pairs.per_template, out)
+            if output in DENSE:
+                shape = pairs.bank_shape if stacked else pairs.shape
+                out = self._dense_destination(output, out, (*shape, pairs.row_length()))
+            self._correlate_dense(pairs, out)
+        return out
 
     # fmt: off
     @overload
     def band_sums(self, templates: Data, segments: Data, peaks: Data, edges: Data, *,
-                  out: None = None, **options: Unpack[_Pairs]) -> NDArray[np.complex64]: ...
+                  out: None = None, **options: Unpack[_Sums]) -> NDArray[np.complex64]: ...
     @overload
     def band_sums(self, templates: Data, segments: Data, peaks: Data, edges: Data, *,
-                  out: Buffer, **options: Unpack[_Pairs]) -> Buffer: ...
+                  out: Buffer, **options: Unpack[_Sums]) -> Buffer: ...
     # fmt: on
     def band_sums(
         self,
@@ -307,75 +189,32 @@ class SignalSession(MemorySession):
 
         `edges` is one row of bins, or a row for each template, or a row for each pair.
         """
-        pairs = math.prod(self._pairs(templates, segments, options))
-        peaks, edges = _array_or_buffer(peaks), _array_or_buffer(edges)
-        if peaks.dtype != PEAK:
-            raise BadArgumentError(f"peaks must hold kiln.PEAK records, not {peaks.dtype}")
-        per = {pairs: "pair", options["templates"]["count"]: "template", 1: "request"}
-        if not edges.shape or math.prod(edges.shape[:-1]) not in per:
+        pairs = Pairs(templates, segments, options)
+        records = peaks if isinstance(peaks, Buffer) else np.asarray(peaks)
+        if records.dtype != PEAK:
+            raise BadArgumentError(f"peaks must hold kiln.PEAK records, not {records.dtype}")
+        bins = intake("edges", edges)
+        per = {math.prod(pairs.shape): "pair", len(pairs.bank): "template", 1: "request"}
+        if not bins.shape or math.prod(bins.shape[:-1]) not in per:
             raise BadArgumentError(
-                f"edges {edges.shape} are not one row, or one per template or pair"
+                f"edges {bins.shape} are not one row, or one per template or pair"
             )
-        shape = (peaks.size, edges.shape[-1] - 1)
-        options.update(
-            peaks={**peaks._wire(), "count": peaks.size}
-            if isinstance(peaks, Buffer)
-            else peaks.tobytes(),
-            edges=_checked("edges", edges, np.uint32)
-            if isinstance(edges, Buffer)
-            else edges.ravel(),
-            edges_per=per[math.prod(edges.shape[:-1])],
+        if isinstance(bins, Buffer):
+            checked("edges", bins, np.uint32)
+        shape, stream = (records.size, bins.shape[-1] - 1), options.get("stream")
+        fields = pairs.batch_fields(slice(0, None))
+        fields.update(
+            templates=self._spectra("templates", pairs.bank, pairs.band, stream),
+            segments=self._spectra("segments", pairs.data, pairs.band, stream),
+            peaks={**records._wire(), "count": records.size}
+            if isinstance(records, Buffer)
+            else records.tobytes(),
+            edges=wire_list("edges", bins, np.uint32),
+            edges_per=per[math.prod(bins.shape[:-1])],
             bands=shape[1],
         )
         if out is not None:
-            self._post("band_sums", **options, out=self._destination(out, shape, np.complex64))
+            self._post("band_sums", **fields, out=self._destination(out, shape, np.complex64))
             return out
-        sums = self.call("band_sums", **options)["sums"]
+        sums = self.call("band_sums", **fields)["sums"]
         return np.frombuffer(bytearray(sums), np.complex64).reshape(shape)
-
-    def _transform(
-        self, kind: str, data: Data, rank: int, out: Buffer | None, fields: dict[str, Any]
-    ) -> Buffer:
-        data = _array_or_buffer(data)
-        if not 1 <= rank <= len(data.shape):
-            raise BadArgumentError(f"cannot transform {rank} dimensions of the shape {data.shape}")
-        double = data.dtype.type in (np.float64, np.complex128)
-        reals, complexes = ("f8", "c16") if double else ("f4", "c8")
-        batch, given = data.shape[:-rank], data.shape[-rank:]
-        shape = fields.setdefault("shape", given)
-        halved = (*shape[:-1], shape[-1] // 2 + 1)
-        if kind == "c2r" and given != halved:
-            raise BadArgumentError(f"{shape} real samples come from {halved} bins, not {given}")
-        source = self._stage(
-            "data", data, reals if kind == "r2c" else complexes, fields.get("stream")
-        )
-        made = batch + (halved if kind == "r2c" else shape)
-        out = self._destination(out, made, reals if kind == "c2r" else complexes)
-        fields.update(type=kind, precision="double" if double else "single", batch=math.prod(batch))
-        self._post("fft", **fields, input=source, out=out)
-        return out
-
-    def fft(
-        self, data: Data, *, rank: int = 1, out: Buffer | None = None, **options: Unpack[_Transform]
-    ) -> Buffer:
-        """Transforms the last `rank` dimensions, in double precision if the data has it."""
-        return self._transform("c2c", data, rank, out, {**options})
-
-    def ifft(
-        self, data: Data, *, rank: int = 1, out: Buffer | None = None, **options: Unpack[_Transform]
-    ) -> Buffer:
-        """The inverse of `fft` without the 1/n: NumPy's norm="forward"."""
-        return self._transform("c2c", data, rank, out, {**options, "inverse": True})
-
-    def rfft(
-        self, data: Data, *, rank: int = 1, out: Buffer | None = None, **options: Unpack[_Transform]
-    ) -> Buffer:
-        """`fft` of real samples, with n // 2 + 1 bins in the last dimension."""
-        return self._transform("r2c", data, rank, out, {**options})
-
-    def irfft(
-        self, data: Data, shape: Shape, *, out: Buffer | None = None, **options: Unpack[_Transform]
-    ) -> Buffer:
-        """The inverse of `rfft` without the 1/n. `shape` is that of one real transform."""
-        shape = dimensions(shape)
-        return self._transform("c2r", data, len(shape), out, {**options, "shape": shape})
