@@ -1,5 +1,6 @@
 #include "client/cli/search.h"
 
+#include "client/cli/correlate/bank.h"
 #include "client/cli/peaks.h"
 
 /* A batch bounds the memory for its templates and its output, and the time between two reports. */
@@ -11,8 +12,8 @@ typedef struct {
     kiln_buffer out;
 } Batch;
 
-static uint64_t pairs_per_template(const Search *search) {
-    return search->zip ? 1 : search->segments.count;
+static uint32_t channels_count(const Search *search) {
+    return search->series.channels ? search->series.channels : 1;
 }
 
 /* A dense output is template by segment by sample; `half` has the two parts as a last axis. */
@@ -21,93 +22,57 @@ static Array dense_layout(const Search *search) {
                                         [KILN_OUTPUT_POWER] = "f32",
                                         [KILN_OUTPUT_HALF] = "f16",
                                         [KILN_OUTPUT_REAL] = "f32"};
-    Array layout = {type_find(str_from(types[search->output]))};
-    layout.shape[layout.rank++] = search->templates.count;
-    if (!search->zip && !search->time)
+    const kiln_correlate_options *options = &search->spectra;
+    Array layout = {type_find(str_from(types[options->output]))};
+    layout.shape[layout.rank++] = search->count;
+    if (!options->zip && !options->stack_power && !search->time)
         layout.shape[layout.rank++] = search->segments.count;
-    layout.shape[layout.rank++] = search->n;
-    if (search->output == KILN_OUTPUT_HALF)
+    layout.shape[layout.rank++] = search->length;
+    if (options->output == KILN_OUTPUT_HALF)
         layout.shape[layout.rank++] = 2;
     return layout;
 }
 
-static uint64_t row_bytes(const Search *search, const Rows *rows) {
-    return (uint64_t)rows->length * search->sample->size;
-}
-
 static uint32_t batch_size(const Search *search, uint64_t out_bytes_each) {
-    uint64_t bytes = max_u64(max_u64(row_bytes(search, &search->templates), out_bytes_each), 1);
-    uint64_t samples = pairs_per_template(search) * search->n;
-    uint64_t size =
-        search->batch ? search->batch : min_u64(BATCH_BYTES / bytes, BATCH_SAMPLES / samples);
-    return (uint32_t)min_u64(max_u64(size, 1), search->templates.count);
+    const kiln_correlate_options *options = &search->spectra;
+    const Rows *templates = &search->templates;
+    uint64_t pairs = max_u64(search->time ? channels_count(search) : template_pairs(options), 1);
+    uint64_t bytes = 0;
+    if (search->time)
+        bytes = pairs * templates->length * templates->array.type->size;
+    else if (bank_is_resident(search) || options->zip)
+        bytes = max_u64(options->templates.length, options->segments.length) * 2 * sizeof(float);
+    /* A series is transformed anew for each batch, so that only memory bounds those. */
+    uint64_t samples = search->time ? 1 : pairs * options->n;
+    uint64_t size = min_u64(BATCH_BYTES / max_u64(max_u64(bytes, out_bytes_each), 1),
+                            BATCH_SAMPLES / max_u64(samples, 1));
+    size = min_u64(search->batch ? search->batch : size, BATCH_PAIRS / pairs);
+    return (uint32_t)max_u64(min_u64(size, search->count), 1);
 }
 
-/* Makes `count` rows from `first` on available to the device. Rows from a file share one buffer. */
-static kiln_rows rows_upload(kiln *k, const Search *search, Rows *rows, uint32_t first,
-                             uint32_t count) {
-    uint64_t each = row_bytes(search, rows);
-    if (rows->named)
-        return (kiln_rows){rows->buffer, count, rows->length, first * each};
-    if (!rows->buffer)
-        cli_check(k, kiln_alloc(k, count * each, &rows->buffer));
-    cli_check(k, kiln_write(k, rows->buffer, 0, rows->array.data + first * each, count * each));
-    return (kiln_rows){rows->buffer, count, rows->length};
+static kiln_code series_correlate(kiln *k, Search *search, const Batch *batch, kiln_peaks **peaks) {
+    uint32_t channels = channels_count(search);
+    if (!search->segments.buffer)
+        rows_upload(k, &search->segments, 0, channels);
+    kiln_correlate_time_options options = search->series;
+    options.signal.buffer = search->segments.buffer;
+    options.templates =
+        rows_upload(k, &search->templates, batch->first * channels, batch->count * channels);
+    options.first_template = batch->first;
+    options.out.buffer = batch->out;
+    LIST_SLICE(options.wide_scale, batch->first, batch->count, 1);
+    LIST_SLICE(options.thresholds, batch->first, batch->count, 1);
+    LIST_SLICE(options.shifts, batch->first, batch->count, channels);
+    LIST_SLICE(options.weights, batch->first, batch->count, channels);
+    return kiln_correlate_time(k, &options, peaks);
 }
 
-static kiln_indices indices_slice(PerRow all, size_t first, size_t count) {
-    const uint32_t *values = all.values;
-    return all.count > 1 ? (kiln_indices){values + first, count}
-                         : (kiln_indices){values, all.count};
-}
-
-static kiln_scales scales_slice(const Search *search, const Batch *batch) {
-    const float *values = search->scale.values;
-    uint64_t each = pairs_per_template(search);
-    return search->scale.count > 1
-               ? (kiln_scales){values + batch->first * each, batch->count * each}
-               : (kiln_scales){values, search->scale.count};
-}
-
-static kiln_code batch_correlate(kiln *k, const Search *search, const Batch *batch,
-                                 kiln_rows templates, kiln_rows segments, kiln_peaks **peaks) {
-    uint32_t first_segment = search->zip ? batch->first : 0;
-    kiln_correlate_options options = {
-        .size = sizeof options,
-        .n = search->n,
-        .templates = templates,
-        .segments = segments,
-        .zip = search->zip,
-        .kmin = indices_slice(search->kmin, batch->first, batch->count),
-        .kmax = indices_slice(search->kmax, batch->first, batch->count),
-        .start = indices_slice(search->start, first_segment, segments.count),
-        .stop = indices_slice(search->stop, first_segment, segments.count),
-        .scale = scales_slice(search, batch),
-        .output = search->output,
-        .out = {batch->out},
-        .threshold = search->threshold,
-        .cluster = (uint32_t)search->cluster,
-        .max_peaks = (uint32_t)search->max_peaks,
-        .timeout_ms = (uint32_t)search->timeout_ms,
-    };
-    if (!search->time)
-        return kiln_correlate(k, &options, peaks);
-    kiln_correlate_time_options in_time = {
-        .size = sizeof in_time,
-        .signal = {segments.buffer},
-        .signal_length = segments.length,
-        .templates = templates,
-        .real = search->sample->kind != 'c',
-        .full = search->full,
-        .scale = options.scale,
-        .output = options.output,
-        .out = options.out,
-        .threshold = options.threshold,
-        .cluster = options.cluster,
-        .max_peaks = options.max_peaks,
-        .timeout_ms = options.timeout_ms,
-    };
-    return kiln_correlate_time(k, &in_time, peaks);
+static kiln_code batch_correlate(Bank *bank, const Batch *batch, kiln_peaks **peaks) {
+    if (bank->search->time)
+        return series_correlate(bank->k, bank->search, batch, peaks);
+    kiln_correlate_options options = bank_batch(bank, batch->first, batch->count);
+    options.out.buffer = batch->out;
+    return kiln_correlate(bank->k, &options, peaks);
 }
 
 /* Where a dense output goes, batch by batch. */
@@ -136,44 +101,54 @@ static void dense_finish(Dense *dense, const Search *search) {
     report_print_json(&report);
 }
 
-void search_run(kiln *k, Search *search) {
-    enum { DEFAULT_MAX_PEAKS = 1 << 20 };
-    uint32_t total = search->templates.count;
-    Dense dense = {0};
-    if (search_is_dense(search)) {
-        Array layout = dense_layout(search);
-        dense.bytes_each = array_bytes(&layout) / total;
-        dense.file = npy_create(search->out, &layout, NULL);
+/* Goes through the bank once more, since only now is it known which peaks are kept. */
+static double *chi_squared_find(Bank *bank, const kiln_peaks *all) {
+    double *results = cli_alloc(all->count, sizeof *results);
+    for (size_t from = 0, to = 0; from < all->count; from = to) {
+        uint32_t first = all->records[from].template_index / bank->most * bank->most;
+        uint32_t count = (uint32_t)min_u64(bank->most, bank->search->count - first);
+        while (to < all->count && all->records[to].template_index < first + count)
+            to++;
+        kiln_correlate_options batch = bank_batch(bank, first, count);
+        bank_chi_squared(bank, &batch, all->records + from, to - from, results + from);
     }
-    uint32_t size = batch_size(search, dense.bytes_each);
+    return results;
+}
+
+void search_run(kiln *k, Search *search) {
+    const kiln_correlate_options *options = &search->spectra;
+    bool records = output_has_records(options->output);
+    Dense dense = {0};
+    if (!records) {
+        Array layout = dense_layout(search);
+        dense.file = npy_create(search->out, &layout, NULL);
+        layout.shape[0] = 1;
+        dense.bytes_each = array_bytes(&layout);
+    }
+    CLEANUP(bank_close) Bank bank = {k, search, batch_size(search, dense.bytes_each)};
     Batch batch = {0};
-    if (dense.bytes_each) {
-        cli_check(k, kiln_alloc(k, size * dense.bytes_each, &batch.out));
-        dense.rows = cli_alloc(size, dense.bytes_each);
+    if (!records) {
+        cli_check(k, kiln_alloc(k, max_u64(bank.most * dense.bytes_each, 1), &batch.out));
+        dense.rows = cli_alloc(bank.most, dense.bytes_each);
     }
     kiln_set_checked(k, true);
-    kiln_peaks all = {0};
-    kiln_rows segments = {0};
-    for (; batch.first < total; batch.first += batch.count) {
-        print_progress("correlate", batch.first, total);
-        batch.count = (uint32_t)min_u64(size, total - batch.first);
-        kiln_rows templates = rows_upload(k, search, &search->templates, batch.first, batch.count);
-        if (search->zip)
-            segments = rows_upload(k, search, &search->segments, batch.first, batch.count);
-        else if (!batch.first)
-            segments = rows_upload(k, search, &search->segments, 0, search->segments.count);
+    CLEANUP(pointer_free) kiln_peaks *all = cli_alloc(1, sizeof *all);
+    for (; batch.first < search->count; batch.first += batch.count) {
+        print_progress("correlate", batch.first, search->count);
+        batch.count = (uint32_t)min_u64(bank.most, search->count - batch.first);
         CLEANUP(pointer_free) kiln_peaks *found = NULL;
-        cli_check(k, batch_correlate(k, search, &batch, templates, segments, &found));
-        if (found)
-            peaks_add(&all, found, batch.first, search->zip ? batch.first : 0,
-                      search->max_peaks ? search->max_peaks : DEFAULT_MAX_PEAKS);
-        else
+        cli_check(k, batch_correlate(&bank, &batch, &found));
+        if (!records)
             dense_save(k, &dense, &batch);
+        else if (!peaks_append(&all, found, options->max_peaks, options->by))
+            cli_die(EXIT_RESOURCE, "out of memory for the peaks; see --max-peaks");
     }
-    print_progress("correlate", total, total);
-    if (dense.bytes_each)
+    print_progress("correlate", search->count, search->count);
+    if (!records) {
         dense_finish(&dense, search);
-    else
-        peaks_report(&all, search->out, search->csv);
-    free(all.records);
+        return;
+    }
+    CLEANUP(pointer_free)
+    double *chi_squared = search->norms.bands.values ? chi_squared_find(&bank, all) : NULL;
+    peaks_report(all, chi_squared, search->out, search->csv);
 }

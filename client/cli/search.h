@@ -1,38 +1,27 @@
 /* A correlation as `kiln correlate` has understood and checked it, ready to run. */
 #pragma once
 
-#include "client/cli/npy.h"
-
-/* Rows from a file, or with `named` from a named buffer. */
-typedef struct {
-    const char *label;
-    const char *named;
-    Array array;
-    uint32_t count, length;
-    kiln_buffer buffer;
-} Rows;
-
-/* Nothing, one value, or one for each row or pair. */
-typedef struct {
-    void *values; /* uint32_t, or float for a scale */
-    size_t count;
-} PerRow;
+#include "client/cli/correlate/rows.h"
+#include "client/lib/correlate/batch.h"
 
 typedef struct {
     Rows templates, segments;
-    const DataType *sample; /* of both */
-    bool time, full, zip, csv;
-    uint32_t n; /* the length of an output row */
-    PerRow kmin, kmax, start, stop, scale;
-    kiln_output_kind output;
-    double threshold;
-    uint64_t cluster, max_peaks, batch, timeout_ms;
+    bool time, csv;
+    /* The whole search but for its buffers. `time` says which of the two applies. */
+    kiln_correlate_options spectra;
+    kiln_correlate_time_options series;
+    uint32_t count;  /* of the templates */
+    uint32_t length; /* of a row of a dense output */
+    uint64_t batch;
     const char *out;
-} Search;
 
-static inline bool search_is_dense(const Search *search) {
-    return search->output != KILN_OUTPUT_MAX && search->output != KILN_OUTPUT_PEAKS;
-}
+    /* With `knots.starts`, the templates' file holds knots, and this makes the templates. */
+    kiln_from_knots_options knots;
+    /* With `normalize` or `norms.bands`, this measures them. */
+    kiln_norms_options norms;
+    Rows weights;
+    bool normalize;
+} Search;
 
 /* Runs it in batches of templates, so that a bank may be larger than the device, and reports. */
 void search_run(kiln *k, Search *search);
