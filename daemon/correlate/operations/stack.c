@@ -68,7 +68,7 @@ uint32_t stack_fused_length(const OverlapSave *overlap, uint64_t spread, Path pa
 }
 
 static bool stack_launch(const Stack *stack, const char *kernel, uint64_t threads, Error *error) {
-    return task_check(stream_task(stack->stream), error) &&
+    return task_check(stream_task(stack->stream), now_ns(), error) &&
            program_run(stack->lineup->source, kernel, threads, &stack->params, stack->stream,
                        error);
 }
@@ -200,7 +200,7 @@ static bool group_fuse(Stack *stack, Error *error) {
                                 .threads = params->n >> FUSED_LOG_POINTS,
                                 .shared = fused_shared(params->n),
                                 .parameter = params};
-        if (!task_check(stream_task(stack->stream), error) ||
+        if (!task_check(stream_task(stack->stream), now_ns(), error) ||
             !program_launch(stack->fused, launch, stack->stream, error))
             return false;
     }

@@ -102,8 +102,6 @@ bool out_decode(Inputs *inputs, const OutputFields *fields, uint64_t rows, uint3
                 Correlation *correlation, Peaks *peaks, Error *error) {
     OutputKind output = correlation->output;
     inputs->transient = fields->transient;
-    if ((!fields->out || fields->transient) && !correlation->store)
-        correlation->socket = client_socket(inputs->client);
     if (output_has_records(output))
         return records_out_decode(inputs, fields, correlation, peaks, error);
     if (output == OUTPUT_NONE && fields->out && !correlation->store)
