@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "daemon/common/confine.h"
+#include "daemon/common/instrumented.h"
 #include "daemon/common/memfile.h"
 #include "daemon/device/cuda/load.h"
 #include "daemon/worker/process/coredump.h"
@@ -47,6 +48,9 @@ static void jit_cache_choose(const Worker *worker) {
 }
 
 static bool worker_confine(const Worker *worker, Error *error) {
+    /* A profiler or checker in this process needs its own files, sockets and signals. */
+    if (is_instrumented())
+        return true;
     const char *readable[] = {"/usr", "/lib", "/lib64", "/etc", "/sys", "/proc", NULL};
     const char *writable[] = {"/dev", "/proc/self", worker->jit_cache ? worker->jit_cache : "",
                               worker->coredump_dir, NULL};
