@@ -32,17 +32,24 @@ enum { BUILD_KEY_SIZE = 32, BUILD_REQUEST_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE
 /* `kind` is absent for `load`, which tells it from the data. */
 #define BUILD_INPUT_FIELDS(F) \
     F(kind, STR, OPTIONAL) F(data, BIN, REQUIRED) F(name, STR, OPTIONAL) \
-    F(options, ARRAY, OPTIONAL) F(headers, MAP, OPTIONAL) F(names, ARRAY, OPTIONAL)
+    F(options, ARRAY, OPTIONAL) F(headers, MAP, OPTIONAL) F(names, ARRAY, OPTIONAL) \
+    F(files, MAP, OPTIONAL)
+/* An input's `files` and each of their `contents`, as docs/compiling.md describes them. */
+#define BUILD_FILES_FIELDS(F) \
+    F(path, STR, OPTIONAL) F(folders, ARRAY, OPTIONAL) F(contents, ARRAY, OPTIONAL)
+#define BUILD_FILE_FIELDS(F) F(paths, ARRAY, REQUIRED) F(text, STR, OPTIONAL)
 
 /*
  * `image` is what cuModuleLoadData takes; it is absent when that is `cubin` itself. `names` maps
- * name expressions to symbols. `prints`: kernels may call printf.
+ * name expressions to symbols. `prints`: kernels may call printf. `missing` lists the paths that
+ * were looked for and are not among a source's `files`. An `incomplete` artifact holds only those,
+ * because the build failed without them.
  */
 #define ARTIFACT_FIELDS(F) \
     F(image, BIN, OPTIONAL) F(cubin, BIN, OPTIONAL) F(ptx, BIN, OPTIONAL) F(ltoir, BIN, OPTIONAL) \
     F(kernels, ARRAY, OPTIONAL) F(globals, ARRAY, OPTIONAL) F(names, MAP, OPTIONAL) \
     F(prints, BOOL, OPTIONAL) F(log, STR, OPTIONAL) \
-    F(wall_ms, F64, OPTIONAL)
+    F(wall_ms, F64, OPTIONAL) F(missing, ARRAY, OPTIONAL) F(incomplete, BOOL, OPTIONAL)
 /*
  * A kernel or a global. `name` is the symbol as the source spells it, without parameters. `params`
  * describes a kernel's as proto/param.h does, but without sizes and offsets; it is absent where
@@ -54,5 +61,7 @@ enum { BUILD_KEY_SIZE = 32, BUILD_REQUEST_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE
 
 FIELDS(BuildRequest, build_request, BUILD_REQUEST_FIELDS)
 FIELDS(BuildInput, build_input, BUILD_INPUT_FIELDS)
+FIELDS(BuildFiles, build_files, BUILD_FILES_FIELDS)
+FIELDS(BuildFile, build_file, BUILD_FILE_FIELDS)
 FIELDS(ArtifactFields, artifact_fields, ARTIFACT_FIELDS)
 FIELDS(ArtifactSymbol, artifact_symbol, ARTIFACT_SYMBOL_FIELDS)

@@ -27,6 +27,7 @@ typedef struct {
     Source *sources; /* zero where the input is no source */
     Code *inputs;
     Code whole;
+    Words missing;
 } Build;
 
 static bool symbols_decode(Build *build, Error *error) {
@@ -105,7 +106,7 @@ static bool build_is_typed(const Build *build) {
 static bool input_compile(Build *build, size_t index, const BuildInput *input, const char *name,
                           Error *error) {
     Source *source = &build->sources[index];
-    if (!source_decode(input, name, source, error))
+    if (!source_decode(input, name, &build->missing, source, error))
         return false;
     if (build->action == ACTION_LINK) {
         words_extend(&source->options.nvrtc, &build->jit.nvrtc);
@@ -127,8 +128,10 @@ static bool input_read(Build *build, size_t index, Error *error) {
         !input_kind(build, &input, &kind, error) ||
         !input_name(build, &input, index, kind, &code->name, error))
         return false;
-    if (kind != INPUT_SOURCE && (input.options.size || input.has.headers || input.names.size))
-        return fail(error, ERR_BAD_ARGUMENT, "only a source takes options, headers and names");
+    if (kind != INPUT_SOURCE &&
+        (input.options.size || input.has.headers || input.has.files || input.names.size))
+        return fail(error, ERR_BAD_ARGUMENT,
+                    "only a source takes options, headers, files and names");
     if (kind == INPUT_SOURCE ? !input_compile(build, index, &input, code->name, error)
                              : !binary_read(kind, input.data, &choice, code, error))
         return false;
@@ -239,19 +242,39 @@ static bool artifact_pack(const Build *build, bool host, Pack *artifact, Error *
     return true;
 }
 
-bool build_run(Value fields, Target device, bool host, Pack *artifact, Error *error) {
-    Build build = {0};
-    if (!build_decode(fields, device, &build, error))
-        return false;
-    if (host && build.fields.load && build.action != ACTION_COMPILE)
+static bool build_perform(Build *build, bool host, Pack *artifact, Error *error) {
+    if (host && build->fields.load && build->action != ACTION_COMPILE)
         return fail(error, ERR_UNSUPPORTED,
                     "the CPU device runs only what `compile` builds from one source, not PTX, "
                     "cubins or linked code; a `link` with `load: false` can still be fetched");
-    for (size_t i = 0; i < build.count; i++)
-        if (!input_read(&build, i, error))
-            return build.action == ACTION_LINK ? fail_within(error, "input %zu", i) : false;
-    build.whole = build.inputs[0];
+    for (size_t i = 0; i < build->count; i++)
+        if (!input_read(build, i, error))
+            return build->action == ACTION_LINK ? fail_within(error, "input %zu", i) : false;
+    build->whole = build->inputs[0];
     bool complete =
-        build.whole.executable || (build.action == ACTION_COMPILE && !build.fields.load);
-    return (complete || whole_link(&build, error)) && artifact_pack(&build, host, artifact, error);
+        build->whole.executable || (build->action == ACTION_COMPILE && !build->fields.load);
+    return (complete || whole_link(build, error)) && artifact_pack(build, host, artifact, error);
+}
+
+bool build_run(Value fields, Target device, bool host, Pack *artifact, Error *error) {
+    Build build = {0};
+    pack_map(artifact, NULL);
+    if (!build_decode(fields, device, &build, error))
+        return false;
+    bool built = build_perform(&build, host, artifact, error);
+    if (!build.missing.count ||
+        (!built && error->code != ERR_COMPILE_FAILED && error->code != ERR_UNSUPPORTED))
+        return built;
+    /* One of those files may mend the failure. The question is an artifact, so it is cached. */
+    if (!built) {
+        error_clear(error);
+        pack_reset(artifact);
+        pack_map(artifact, NULL);
+        pack_bool(artifact, "incomplete", true);
+    }
+    pack_array(artifact, "missing");
+    for (size_t i = 0; i < build.missing.count; i++)
+        pack_bin(artifact, NULL, build.missing.items[i], strlen(build.missing.items[i]));
+    pack_end(artifact);
+    return true;
 }

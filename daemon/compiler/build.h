@@ -5,5 +5,5 @@
 #include "proto/fields.h"
 #include "proto/pack.h"
 
-/* Adds all but the log and the wall time to the open map `artifact`. */
+/* Packs all of the artifact but the log and the wall time, and leaves its map open. */
 bool build_run(Value fields, Target device, bool host, Pack *artifact, Error *error);

@@ -108,7 +108,6 @@ int main(int argc, char **argv) {
     Document request = {0};
     Pack artifact = {0};
     Target device;
-    pack_map(&artifact, NULL);
     if (process_start(arguments.memory, arguments.seconds,
                       arguments.host ? host_build_readable : NULL, &error) &&
         target_parse(str_from(arguments.target), &device, &error) &&

@@ -69,7 +69,9 @@ TEST(every_type_is_told_by_what_it_is_made_of) {
 static const char hidden_kernels[] =
     "#define KERNEL(name, T) extern \"C\" __global__ void name##_##T(T *) {}\n"
     "KERNEL(fill, short)\n"
-    "namespace a { namespace b { extern \"C\" __global__ void nested(double *, int) {} } }\n"
+    "namespace a { typedef double real; struct Pair { int a, b; }; }\n"
+    "namespace a { namespace b { extern \"C\" __global__ void nested(real *, Pair) {} } }\n"
+    "extern \"C\" __global__ void norm(float4 *) {}\n"
     "#if 0\n"
     "extern \"C\" __global__ void gone(int *) {}\n"
     "#endif\n"
@@ -82,10 +84,20 @@ TEST(macros_namespaces_and_traits_hide_nothing) {
         Value artifact = built(
             build(COMPILE("options: [%s], names: ['widen<float>']"), hidden_kernels, options[i]));
         assert_string_equal(scalars_of(artifact, "fill_short"), "*i16");
-        assert_string_equal(scalars_of(artifact, "nested"), "*f64 i32");
+        assert_string_equal(scalars_of(artifact, "nested"), "*f64 -");
+        assert_string_equal(scalars_of(artifact, "norm"), "*f32x4");
         assert_string_equal(scalars_of(artifact, "widen<float>"), "*f32 *f64");
         assert_string_equal(field_text(artifact, "log"), "");
     }
+}
+
+TEST(a_kernel_may_share_its_name_with_a_device_function) {
+    Value artifact =
+        built(build(COMPILE(""), "template <class T> __device__ void scale(T *, T) {}\n"
+                                 "extern \"C\" __global__ void scale(double *) {}\n"
+                                 "extern \"C\" __global__ void other(short *) {}\n"));
+    assert_string_equal(scalars_of(artifact, "other"), "*i16");
+    assert_string_equal(scalars_of(artifact, "scale"), "*f64");
 }
 
 TEST(any_number_of_kernels_may_be_in_a_namespace) {
@@ -104,7 +116,7 @@ TEST(linked_sources_keep_their_types) {
         Value artifact =
             built(build(lto ? LINK(SOURCE SOURCE, "jit: {lto: true}") : LINK(SOURCE SOURCE, ""),
                         hidden_kernels, other));
-        assert_string_equal(scalars_of(artifact, "nested"), "*f64 i32");
+        assert_string_equal(scalars_of(artifact, "nested"), "*f64 -");
         assert_string_equal(scalars_of(artifact, "other"), "*f32x2");
     }
 }
@@ -132,6 +144,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_type_is_told_by_what_it_is_made_of),
         cmocka_unit_test(macros_namespaces_and_traits_hide_nothing),
+        cmocka_unit_test(a_kernel_may_share_its_name_with_a_device_function),
         cmocka_unit_test(any_number_of_kernels_may_be_in_a_namespace),
         cmocka_unit_test(linked_sources_keep_their_types),
         cmocka_unit_test(compiled_code_has_the_types_that_its_symbols_spell),

@@ -227,8 +227,8 @@ static bool process_confine(const char *const *also_readable, Error *error) {
     for (const char *const *path = also_readable; path && *path; path++)
         words_add(&readable, *path);
     words_add(&readable, NULL);
-    /* A quoted #include is looked up in the working directory too. */
-    return (chdir(process.toolkit.include) == 0 || fail_errno(error, "enter the toolkit")) &&
+    /* Line information names a source without a path as if it were in the working directory. */
+    return (chdir("/") == 0 || fail_errno(error, "leave the working directory")) &&
            confine_self(&(Confinement){.readable = readable.items,
                                        .headers = process.toolkit.include,
                                        .libraries = libraries},

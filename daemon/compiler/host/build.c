@@ -12,7 +12,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "daemon/common/memfile.h"
 #include "daemon/compiler/base/text.h"
+#include "daemon/compiler/host/preload.h"
 
 #define COMPILER "/usr/bin/g++"
 #define ASSEMBLER "/usr/bin/as"
@@ -38,7 +40,15 @@
         "-lc"
 
 enum { LOG_SIZE_MAX = 64 * KIB, EXIT_NOT_RUN = 127 };
-enum { SOURCE, ASSEMBLY, OBJECT, IMAGE, LOG, FILE_COUNT };
+enum { SOURCE, OVERLAY, PRELOAD, ASSEMBLY, OBJECT, IMAGE, LOG, FILE_COUNT };
+
+/* The library that preload.c becomes. */
+__asm__(".pushsection .rodata\n"
+        "preload_begin: .incbin \"" KILN_PRELOAD "\"\n"
+        "preload_end:\n"
+        ".popsection");
+extern const char preload_begin[] __attribute__((visibility("hidden")));
+extern const char preload_end[] __attribute__((visibility("hidden")));
 
 const char *const host_build_readable[] = {"/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache",
                                            NULL};
@@ -46,7 +56,7 @@ const char *const host_build_readable[] = {"/usr", "/bin", "/lib", "/lib64", "/e
 typedef struct {
     const HostInput *input;
     PtxModule module;
-    int *fds; /* FILE_COUNT of them, then the headers' */
+    int fds[FILE_COUNT];
     size_t fd_count;
     char paths[FILE_COUNT][32];
 } HostBuild;
@@ -54,21 +64,19 @@ typedef struct {
 static void build_free(HostBuild *build) {
     for (size_t i = 0; i < build->fd_count; i++)
         close(build->fds[i]);
-    free(build->fds);
     ptx_module_free(&build->module);
 }
 
 /* The tools inherit the files. */
 static bool build_open(HostBuild *build, Error *error) {
-    size_t count = FILE_COUNT + build->input->header_count;
-    if (!(build->fds = calloc(count, sizeof *build->fds)))
-        return fail_memory(error);
-    for (; build->fd_count < count; build->fd_count++)
+    for (; build->fd_count < FILE_COUNT; build->fd_count++)
         if ((build->fds[build->fd_count] = memfd_create("kiln-host-build", 0)) < 0)
             return fail_errno(error, "create a file for the host compiler");
     for (size_t i = 0; i < FILE_COUNT; i++)
         snprintf(build->paths[i], sizeof build->paths[i], "/proc/self/fd/%d", build->fds[i]);
-    return true;
+    Str preload = {preload_begin, (uintptr_t)preload_end - (uintptr_t)preload_begin};
+    return file_write_at(build->fds[PRELOAD], preload, 0) ||
+           fail_errno(error, "create a file for the host compiler");
 }
 
 /* The start of a file, NUL-terminated, for the caller to free. */
@@ -106,7 +114,11 @@ static bool build_refuse(const HostBuild *build, const char *tool, Error *error)
 }
 
 static bool tool_run(const HostBuild *build, const char *const *arguments, Error *error) {
-    static char *const environment[] = {"PATH=/usr/bin:/bin", "LC_ALL=C", NULL};
+    char *environment[5] = {"PATH=/usr/bin:/bin", "LC_ALL=C"};
+    if (strcmp(arguments[0], COMPILER) == 0) {
+        environment[2] = process_format("LD_PRELOAD=%s", build->paths[PRELOAD]);
+        environment[3] = process_format(PRELOAD_VARIABLE "=%d", build->fds[OVERLAY]);
+    }
     pid_t parent = getpid();
     pid_t child = fork();
     if (child == 0) {
@@ -134,20 +146,22 @@ static const char *input_dialect(const HostInput *input) {
 }
 
 static bool build_compile(const HostBuild *build, Error *error) {
-    const char *include = build->input->toolkit_include;
-    CLEANUP(pointer_free) char *cccl = NULL;
-    if (asprintf(&cccl, "%s/cccl", include) < 0) {
-        cccl = NULL;
-        return fail_memory(error);
-    }
+    const char *include = process_toolkit()->include;
     const char *const wrapper = SETPRIV ",--pdeathsig,KILL";
+    const char *const own = OVERLAY_OWN;
     // clang-format off
-    const char *const arguments[] = {
+    const char *const fixed[] = {
         COMPILER, "-wrapper", wrapper, input_dialect(build->input), COMPILER_FLAGS,
-        "-isystem", include, "-isystem", cccl,
-        "-S", "-x", "c++", build->paths[SOURCE], "-o", build->paths[ASSEMBLY], NULL};
+        "-isystem", own, "-isystem", include, "-isystem", process_format("%s/cccl", include),
+        "-S", "-x", "c++", build->paths[SOURCE], "-o", build->paths[ASSEMBLY]};
     // clang-format on
-    return tool_run(build, arguments, error);
+    Words arguments = {0};
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        words_add(&arguments, fixed[i]);
+    for (size_t i = 0; i < build->input->folders.count; i++)
+        words_add(&arguments, process_format("-I%s", build->input->folders.items[i]));
+    words_add(&arguments, NULL);
+    return tool_run(build, arguments.items, error);
 }
 
 /* Some PTX is valid for the host too, such as "ret;". The compiler marks whatever it copied in. */
@@ -171,8 +185,7 @@ bool host_build(const HostInput *input, Str *image, Error *error) {
     const char *const link[] = {LINKER, build.paths[OBJECT], "-o", build.paths[IMAGE], LINKER_FLAGS,
                                 NULL};
     return ptx_inspect(input->ptx, &build.module, error) && build_open(&build, error) &&
-           host_source_write(input, &build.module, build.fds[SOURCE], build.fds + FILE_COUNT,
-                             error) &&
+           host_source_write(input, &build.module, build.fds[SOURCE], build.fds[OVERLAY], error) &&
            build_compile(&build, error) && build_check_assembly(&build, error) &&
            tool_run(&build, assemble, error) &&
            host_object_bind(&build.module, build.fds[OBJECT], error) &&
@@ -188,12 +201,9 @@ static uint64_t hash_add(uint64_t hash, Str bytes) {
 }
 
 const char *host_build_version(void) {
-    static const char *const settings[] = {KILN_VERSION, COMPILER_FLAGS, LINKER_FLAGS};
     static const char *const tools[] = {COMPILER, ASSEMBLER, LINKER};
     static char version[32];
-    uint64_t hash = hash_add(0xcbf29ce484222325, host_prelude());
-    for (size_t i = 0; i < COUNT_OF(settings); i++)
-        hash = hash_add(hash, str_from(settings[i]));
+    uint64_t hash = 0xcbf29ce484222325;
     for (size_t i = 0; i < COUNT_OF(tools); i++) {
         struct stat status = {0};
         stat(tools[i], &status);

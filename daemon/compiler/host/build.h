@@ -4,34 +4,31 @@
  */
 #pragma once
 
-#include "proto/error.h"
-
-typedef struct {
-    Str name, text;
-} HostHeader;
+#include "daemon/compiler/base/overlay.h"
+#include "daemon/compiler/base/process.h"
 
 typedef struct {
     Str expression, symbol;
 } HostName;
 
 typedef struct {
-    Str file; /* what messages and assert call the source */
+    const char *file; /* what messages and assert call the source */
     Str source;
     Str ptx; /* NVRTC's, for this same source */
-    const HostHeader *headers;
-    size_t header_count;
+    /* The client's files, where a file's identity is its first path's index plus one. */
+    const Overlay *overlay;
+    Words folders;
     /* As given to NVRTC. -D, -U, --std= and --pre-include= count here. */
     const char *const *options;
     size_t option_count;
     const HostName *names;
     size_t name_count;
-    const char *toolkit_include;
 } HostInput;
 
 /* The caller frees `image->data`. A refusal is `unsupported`, with the tools' output as its log. */
 bool host_build(const HostInput *input, Str *image, Error *error);
 
-/* One word that changes whenever the same source could give another image. */
+/* One word that changes with the tools, which could then give another image. */
 const char *host_build_version(void);
 
 /* What confinement must let the tools read and run, besides the toolkit. NULL-terminated. */

@@ -6,11 +6,10 @@
 #include "daemon/compiler/binary/ptx.h"
 #include "daemon/compiler/host/build.h"
 
-Str host_prelude(void);
-/* Writes the whole translation unit. Header i goes to the empty file `header_fds[i]`. */
-bool host_source_write(const HostInput *input, const PtxModule *module, int fd,
-                       const int *header_fds, Error *error);
-/* Its last part: the module's table of kernels and globals. */
+/* Writes the translation unit, and the list of files that preload.h describes. */
+bool host_source_write(const HostInput *input, const PtxModule *module, int source_fd,
+                       int overlay_fd, Error *error);
+/* The translation unit's last part: the module's table of kernels and globals. */
 bool host_table_write(const HostInput *input, const PtxModule *module, FILE *out, Error *error);
 /* Completes the compiled object with the bindings that C++ cannot express. */
 bool host_object_bind(const PtxModule *module, int fd, Error *error);

@@ -57,7 +57,7 @@ bool constant_is_folded(const Source *source, Str ptx, Str symbol) {
     const char *word = name_last_part(name);
     Evidence evidence = {0};
     evidence_gather(source->text, word, &evidence);
-    for (size_t i = 0; i < source->header_texts.count; i++)
-        evidence_gather(source->header_texts.items[i], word, &evidence);
+    for (size_t i = 0; i < source->files.given.count; i++)
+        evidence_gather(source->files.given.files[i].text, word, &evidence);
     return evidence.constant && !evidence.variable;
 }

@@ -4,7 +4,7 @@
 #include <nvrtc.h>
 
 #include "daemon/compiler/base/tool.h"
-#include "daemon/compiler/source/headers.h"
+#include "daemon/compiler/source/nvrtc_files.h"
 
 #define PREAMBLE_FILE "kiln/preamble.h"
 
@@ -43,25 +43,13 @@ static Str program_get(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgra
 
 static nvrtcResult program_create(const Compilation *compilation, nvrtcProgram *program) {
     const Source *source = compilation->source;
-    Words names = {0};
-    Words texts = {0};
-    words_extend(&names, &source->header_names);
-    words_extend(&texts, &source->header_texts);
-    for (const BuiltinHeader *header = builtin_headers; header->name; header++) {
-        if (words_find(&source->header_names, header->name) == source->header_names.count) {
-            words_add(&names, header->name);
-            words_add(&texts, header->text);
-        }
-    }
-    if (compilation->preamble) {
-        words_add(&names, PREAMBLE_FILE);
-        words_add(&texts, compilation->preamble);
-    }
+    const char *const preamble_name = PREAMBLE_FILE;
     const char *text = compilation->appendix
                            ? process_format("%s\n\n%s", source->text, compilation->appendix)
                            : source->text;
-    nvrtcResult result = nvrtc.nvrtcCreateProgram(program, text, source->name, (int)names.count,
-                                                  texts.items, names.items);
+    nvrtcResult result =
+        nvrtc.nvrtcCreateProgram(program, text, source->name, compilation->preamble ? 1 : 0,
+                                 &compilation->preamble, &preamble_name);
     for (size_t i = 0; result == NVRTC_SUCCESS && i < compilation->expressions.count; i++)
         result = nvrtc.nvrtcAddNameExpression(*program, compilation->expressions.items[i]);
     return result;
@@ -74,6 +62,10 @@ static nvrtcResult program_compile(nvrtcProgram program, Compilation *compilatio
     /* Its cache belongs to the driver, which it would load. */
     words_add(&options, "--no-cache");
     words_add(&options, "--modify-stack-limit=false");
+    const Words *folders = &compilation->source->files.folders;
+    for (size_t i = 0; i < folders->count; i++)
+        words_add(&options, process_format("--include-path=%s", folders->items[i]));
+    words_add(&options, "--include-path=" OVERLAY_OWN);
     words_add(&options, process_format("--include-path=%s", include));
     words_add(&options, process_format("--include-path=%s/cccl", include));
     if (compilation->preamble)
@@ -115,5 +107,10 @@ static bool program_run(void *context, Error *error) {
 }
 
 bool compilation_run(Compilation *compilation, Error *error) {
-    return nvrtc_load(error) && process_run_tool(program_run, compilation, error);
+    if (!nvrtc_load(error))
+        return false;
+    nvrtc_files_show(&compilation->source->files);
+    bool ran = process_run_tool(program_run, compilation, error);
+    nvrtc_files_show(NULL);
+    return ran;
 }

@@ -12,7 +12,8 @@ typedef struct {
 } Option;
 
 #define BOOLEAN CHOICE, "true false"
-#define NO_FILES "the daemon's files are out of reach; send what is needed as `headers`"
+#define NO_FILES \
+    "the daemon's files are out of reach; name include folders to the client, or send `headers`"
 
 static const Option nvrtc_options[] = {
     {"-D --define-macro", MACRO},
@@ -152,13 +153,14 @@ static bool ptxas_add(Str list, Options *options, Error *error) {
     return true;
 }
 
-static bool match_add(const Match *match, Value headers, Options *options, Error *error) {
+static bool match_add(const Match *match, const Files *files, Options *options, Error *error) {
     const Option *option = match->option;
     if (option->kind == ARCHITECTURE)
         return target_parse(match->value, &options->target, error);
     if (option->kind == PTXAS)
         return ptxas_add(match->value, options, error);
-    if (option->kind == HEADER && !map_get(headers, process_copy(match->value)))
+    if (option->kind == HEADER && !files->can_ask &&
+        !overlay_find(&files->given, process_copy(match->value)))
         return fail(error, ERR_BAD_ARGUMENT, "it must name one of the request's `headers`");
     words_add(&options->nvrtc, match_spell(match, option->spellings));
     if (option->linker)
@@ -177,7 +179,7 @@ static bool match_complete(Match *match, Value next) {
     return taken;
 }
 
-bool options_parse(msgpack_object_array given, Value headers, Options *options, Error *error) {
+bool options_parse(msgpack_object_array given, const Files *files, Options *options, Error *error) {
     *options = (Options){0};
     for (uint32_t i = 0; i < given.size; i++) {
         Str text;
@@ -187,7 +189,7 @@ bool options_parse(msgpack_object_array given, Value headers, Options *options, 
         bool ok = option_match(nvrtc_options, text, &match, error);
         if (ok && !match.value.data && match.option->kind != FLAG)
             i += match_complete(&match, i + 1 < given.size ? &given.ptr[i + 1] : NULL);
-        if (!ok || !match_check(&match, error) || !match_add(&match, headers, options, error))
+        if (!ok || !match_check(&match, error) || !match_add(&match, files, options, error))
             return fail_within(error, "option '%.*s'", STR_ARG(text));
     }
     return true;

@@ -6,7 +6,7 @@
 
 #include "daemon/compiler/base/process.h"
 #include "daemon/compiler/base/target.h"
-#include "proto/fields.h"
+#include "daemon/compiler/source/files.h"
 
 typedef struct {
     Words nvrtc;  /* all but the architecture */
@@ -14,5 +14,4 @@ typedef struct {
     Target target;
 } Options;
 
-/* `headers` is the build's map, or NULL. */
-bool options_parse(msgpack_object_array given, Value headers, Options *options, Error *error);
+bool options_parse(msgpack_object_array given, const Files *files, Options *options, Error *error);

@@ -13,8 +13,8 @@
 /* The file that NVRTC's messages name when an expression is wrong. */
 #define EXPRESSION_FILE "__nv_name_map"
 
-/* NVRTC stops after 100 errors, and the search for namespaces provokes one for each kernel. */
-enum { SCOPES_AT_ONCE = 64 };
+/* NVRTC stops after 100 errors, and declarations_find provokes two for each kernel. */
+enum { DECLARATIONS_AT_ONCE = 40 };
 
 /* Kernels by symbol, and for each an expression that names it. */
 typedef struct {
@@ -114,79 +114,99 @@ static Compilation inquiry_of(const Source *source, Target target) {
     inquiry.target.virtual = true;
     for (size_t i = 0; i < source->options.nvrtc.count; i++) {
         const char *option = source->options.nvrtc.items[i];
-        if (!text_among(str_from(option), "--dlink-time-opt --gen-opt-lto"))
+        if (!text_among(str_from(option),
+                        "--dlink-time-opt --gen-opt-lto --brief-diagnostics=true"))
             words_add(&inquiry.options, strcmp(option, "--std=c++03") ? option : "--std=c++11");
     }
     words_add(&inquiry.options, "-fdevice-syntax-only");
     return inquiry;
 }
 
-static bool questions_ask(Source *source, Target target, const Questions *questions, bool *answered,
+/*
+ * One faulty probe spoils a whole run, so those that the log quotes are left out of the next. The
+ * symbols of the kernels that got no answer are added to `failed`.
+ */
+static bool questions_ask(Source *source, Target target, Questions questions, Words *failed,
                           Error *error) {
-    Compilation inquiry = inquiry_of(source, target);
-    probes_add(&inquiry, &questions->expressions);
-    if (questions->symbols.count && !compilation_run(&inquiry, error))
-        return false;
-    *answered = inquiry.accepted || !questions->symbols.count;
-    if (inquiry.accepted)
-        answers_keep(source, &questions->symbols, &inquiry);
+    while (questions.symbols.count) {
+        Compilation inquiry = inquiry_of(source, target);
+        probes_add(&inquiry, &questions.expressions);
+        if (!compilation_run(&inquiry, error))
+            return false;
+        if (inquiry.accepted) {
+            answers_keep(source, &questions.symbols, &inquiry);
+            return true;
+        }
+        Questions rest = {0};
+        for (size_t i = 0; i < questions.symbols.count; i++)
+            if (!text_contains(inquiry.log, inquiry.expressions.items[i]))
+                questions_add(&rest, questions.symbols.items[i], questions.expressions.items[i]);
+            else
+                words_add(failed, questions.symbols.items[i]);
+        if (rest.symbols.count == questions.symbols.count) {
+            words_extend(failed, &rest.symbols);
+            return true;
+        }
+        questions = rest;
+    }
     return true;
 }
 
 /*
- * Finds the namespaces of `extern "C"` kernels. Such a name means one thing in every namespace, so
- * a variable of that name clashes with the kernel, and the error gives the kernel's full name.
+ * Finds `extern "C"` kernels that are in a namespace or share their name with other functions. Such
+ * a symbol means one function everywhere, so a second definition is an error, and its message has
+ * the first one's full name and parameters as the source spells them.
  */
-static bool scopes_find(const Source *source, Target target, const char **symbols, size_t count,
-                        Questions *questions, Error *error) {
+static bool declarations_find(const Source *source, Target target, const char **symbols,
+                              size_t count, Questions *questions, Error *error) {
     Compilation inquiry = inquiry_of(source, target);
     inquiry.appendix = "";
     for (size_t i = 0; i < count; i++)
-        inquiry.appendix =
-            process_format("%snamespace __kiln { extern \"C\" __device__ int %s; }\n",
-                           inquiry.appendix, symbols[i]);
+        inquiry.appendix = process_format(
+            "%snamespace __kiln { extern \"C\" __global__ void %s(struct Other *) {} }\n",
+            inquiry.appendix, symbols[i]);
     if (!compilation_run(&inquiry, error))
         return false;
-    static const char mark[] = "incompatible with previous \"";
-    for (const char *at = inquiry.log.data; (at = strstr(at, mark));) {
-        at += strlen(mark);
-        char *name = process_copy((Str){at, strcspn(at, "\"")});
+    for (Str log = inquiry.log; log.size;) {
+        Str line = text_split(&log, '\n');
+        if (!text_contains(line, "\" has already been defined"))
+            continue;
+        text_split(&line, '"');
+        Str list = text_split(&line, '"');
+        const char *name = process_copy(text_split(&list, '('));
         const char *colon = strrchr(name, ':');
-        questions_add(questions, colon ? colon + 1 : name, process_format("::%s", name));
+        questions_add(questions, colon ? colon + 1 : name,
+                      process_format("(void (*)(%s)::%s", process_copy(list), name));
     }
     return true;
 }
 
 bool signatures_complete(Source *source, Target target, const Words *kernels, Error *error) {
     Questions global = {0};
-    Questions scoped = {0};
-    Words unmangled = {0};
     for (size_t i = 0; i < kernels->count; i++) {
         const char *symbol = kernels->items[i];
         size_t named = words_find(&source->symbols, symbol);
         if (signatures_find(source, str_from(symbol)))
             continue;
-        if (!text_begins(str_from(symbol), "_Z")) {
-            words_add(&unmangled, symbol);
-            questions_add(&global, symbol, process_format("::%s", symbol));
-        } else if (named < source->symbols.count) {
+        if (named < source->symbols.count)
             questions_add(&global, symbol, source->expressions.items[named]);
-            questions_add(&scoped, symbol, source->expressions.items[named]);
-        }
+        else if (!text_begins(str_from(symbol), "_Z"))
+            questions_add(&global, symbol, process_format("::%s", symbol));
     }
-    bool answered = false;
-    bool ok = questions_ask(source, target, &global, &answered, error);
-    for (size_t i = 0; ok && !answered && i < unmangled.count; i += SCOPES_AT_ONCE)
-        ok = scopes_find(source, target, unmangled.items + i,
-                         min_u64(SCOPES_AT_ONCE, unmangled.count - i), &scoped, error);
-    if (!ok || (!answered && !questions_ask(source, target, &scoped, &answered, error)))
-        return false;
-    if (!answered)
+    Words hidden = {0};
+    Words failed = {0};
+    Questions declared = {0};
+    bool ok = questions_ask(source, target, global, &hidden, error);
+    for (size_t i = 0; ok && i < hidden.count; i += DECLARATIONS_AT_ONCE)
+        ok = declarations_find(source, target, hidden.items + i,
+                               min_u64(DECLARATIONS_AT_ONCE, hidden.count - i), &declared, error);
+    ok = ok && questions_ask(source, target, declared, &failed, error);
+    for (size_t i = 0; i < failed.count; i++)
         process_log(str_from(process_format(
-            "%s: warning: the parameter types of its kernels could not be determined, so "
-            "arrays will not be checked against them\n",
-            source->name)));
-    return true;
+            "%s: warning: the parameter types of '%s' could not be determined, so its arguments "
+            "are checked for size and kind only\n",
+            source->name, failed.items[i])));
+    return ok;
 }
 
 const char *signatures_find(const Source *source, Str symbol) {

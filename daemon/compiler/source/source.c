@@ -7,8 +7,6 @@
 #include "daemon/compiler/host/build.h"
 #include "daemon/compiler/source/signatures.h"
 
-enum { HEADERS_MAX = 4096 };
-
 static bool line_decode(Value value, const char **line, Error *error) {
     Str text;
     if (!value_decode(value, FIELD_STR, &text, error))
@@ -18,26 +16,8 @@ static bool line_decode(Value value, const char **line, Error *error) {
            fail(error, ERR_BAD_ARGUMENT, "it is empty or contains a line break");
 }
 
-static bool headers_decode(msgpack_object_map headers, Source *source, Error *error) {
-    if (headers.size > HEADERS_MAX)
-        return fail(error, ERR_LIMIT, "%u headers are more than the limit of %d", headers.size,
-                    HEADERS_MAX);
-    for (uint32_t i = 0; i < headers.size; i++) {
-        const char *name;
-        Str text;
-        if (!line_decode(&headers.ptr[i].key, &name, error))
-            return fail_within(error, "the name of header %u", i);
-        if (!value_decode(&headers.ptr[i].val, FIELD_STR, &text, error))
-            return fail_within(error, "header '%.200s'", name);
-        if (words_find(&source->header_names, name) < source->header_names.count)
-            return fail(error, ERR_BAD_ARGUMENT, "header '%.200s' is given twice", name);
-        words_add(&source->header_names, name);
-        words_add(&source->header_texts, process_copy(text_without_bom(text)));
-    }
-    return true;
-}
-
-bool source_decode(const BuildInput *input, const char *name, Source *source, Error *error) {
+bool source_decode(const BuildInput *input, const char *name, Words *missing, Source *source,
+                   Error *error) {
     *source = (Source){.name = name, .text = process_copy(text_without_bom(input->data))};
     if (strlen(source->text) != text_without_bom(input->data).size)
         return fail(error, ERR_BAD_ARGUMENT, "the source contains a NUL byte; it must be UTF-8");
@@ -47,8 +27,11 @@ bool source_decode(const BuildInput *input, const char *name, Source *source, Er
             return fail_within(error, "name expression %u", i);
         words_add(&source->expressions, expression);
     }
-    return (!input->headers || headers_decode(input->headers->via.map, source, error)) &&
-           options_parse(input->options, input->headers, &source->options, error);
+    if (!files_decode(input, missing, &source->files, error))
+        return false;
+    if (source->files.path)
+        source->name = source->files.path;
+    return options_parse(input->options, &source->files, &source->options, error);
 }
 
 /* NVRTC takes whatever lacks `__device__` for host code, which much real source does not expect. */
@@ -100,23 +83,18 @@ bool source_compile(Source *source, Target target, bool typed, Code *code, Error
 }
 
 bool source_build_for_host(const Source *source, Str ptx, Str *image, Error *error) {
-    HostHeader *headers = process_alloc(source->header_names.count * sizeof *headers);
-    for (size_t i = 0; i < source->header_names.count; i++)
-        headers[i] = (HostHeader){str_from(source->header_names.items[i]),
-                                  str_from(source->header_texts.items[i])};
     HostName *names = process_alloc(source->expressions.count * sizeof *names);
     for (size_t i = 0; i < source->expressions.count; i++)
         names[i] =
             (HostName){str_from(source->expressions.items[i]), str_from(source->symbols.items[i])};
-    HostInput build = {.file = str_from(source->name),
+    HostInput input = {.file = source->name,
                        .source = str_from(source->text),
                        .ptx = ptx,
-                       .headers = headers,
-                       .header_count = source->header_names.count,
+                       .overlay = &source->files.given,
+                       .folders = source->files.folders,
                        .options = source->options.nvrtc.items,
                        .option_count = source->options.nvrtc.count,
                        .names = names,
-                       .name_count = source->expressions.count,
-                       .toolkit_include = process_toolkit()->include};
-    return host_build(&build, image, error);
+                       .name_count = source->expressions.count};
+    return host_build(&input, image, error);
 }

@@ -8,12 +8,14 @@
 typedef struct {
     const char *name, *text;
     Options options;
-    Words header_names, header_texts;     /* the client's */
+    Files files;
     Words expressions, symbols;           /* source_compile finds the symbols */
     Words typed_kernels, parameter_lists; /* see signatures.h */
 } Source;
 
-bool source_decode(const BuildInput *input, const char *name, Source *source, Error *error);
+/* `missing` is as in files.h. */
+bool source_decode(const BuildInput *input, const char *name, Words *missing, Source *source,
+                   Error *error);
 /* Compiles for `target`, unless the source's options name another. `typed`: see signatures.h. */
 bool source_compile(Source *source, Target target, bool typed, Code *code, Error *error);
 /* Builds what source_compile has accepted, and made `ptx` of, for the CPU device. */

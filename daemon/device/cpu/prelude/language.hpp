@@ -67,6 +67,16 @@ static KilnCpuPlace locate() {
 /* Keeps a parameter out of template deduction, so that arguments convert to it. */
 template <class T> using Same = typename std::remove_cv<T>::type;
 
+/* What `alignas` asks for, given types or numbers. */
+template <size_t... Sizes> constexpr size_t alignment() {
+    size_t most = 1;
+    return ((most = Sizes > most ? Sizes : most), ..., most);
+}
+
+template <class First, class... Rest> constexpr size_t alignment() {
+    return alignment<alignof(First), alignof(Rest)...>();
+}
+
 template <class To, class From> inline To bits(const From &from) {
     To to{};
     __builtin_memcpy((void *)&to, (const void *)&from,
@@ -98,6 +108,9 @@ template <class... Places> struct Kernel {
 };
 
 } // namespace __kiln
+
+/* NVRTC lets `alignas` follow `__shared__` or `extern`, where g++ takes only its own attribute. */
+#define alignas(...) __attribute__((aligned(__kiln::alignment<__VA_ARGS__>())))
 
 extern "C" {
 
