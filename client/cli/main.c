@@ -3,6 +3,7 @@
 
 #include "client/cli/cli.h"
 #include "client/cli/daemon.h"
+#include "client/cli/jobs.h"
 
 static const struct {
     const char *name;
@@ -10,6 +11,9 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"status", status_main, "show devices, workers, clients, memory and cache hits"},
+    {"jobs", jobs_main, "list the kernels, searches and compiles that are running"},
+    {"cancel", cancel_main, "stop a job"},
+    {"top", top_main, "watch GPU time and memory by user and client"},
     {"doctor", doctor_main, "check the driver, toolkit, socket and permissions"},
     {"compile", compile_main, "compile or link CUDA source and list its kernels"},
     {"run", run_main, "run a kernel on scalars and .npy arrays"},
