@@ -71,7 +71,7 @@ static const char hidden_kernels[] =
     "KERNEL(fill, short)\n"
     "namespace a { typedef double real; struct Pair { int a, b; }; }\n"
     "namespace a { namespace b { extern \"C\" __global__ void nested(real *, Pair) {} } }\n"
-    "extern \"C\" __global__ void norm(float4 *) {}\n"
+    "extern \"C\" __global__ void all(float4 *) {}\n"
     "#if 0\n"
     "extern \"C\" __global__ void gone(int *) {}\n"
     "#endif\n"
@@ -85,7 +85,7 @@ TEST(macros_namespaces_and_traits_hide_nothing) {
             build(COMPILE("options: [%s], names: ['widen<float>']"), hidden_kernels, options[i]));
         assert_string_equal(scalars_of(artifact, "fill_short"), "*i16");
         assert_string_equal(scalars_of(artifact, "nested"), "*f64 -");
-        assert_string_equal(scalars_of(artifact, "norm"), "*f32x4");
+        assert_string_equal(scalars_of(artifact, "all"), "*f32x4");
         assert_string_equal(scalars_of(artifact, "widen<float>"), "*f32 *f64");
         assert_string_equal(field_text(artifact, "log"), "");
     }

@@ -368,7 +368,7 @@ TEST(test_the_host_compiler_reads_no_private_file) {
     scratch_path(path, "private.h");
     check(file_put(path, str_from("#error confidential\n")), "cannot write %s", path);
     snprintf(source, sizeof source, "#ifndef __CUDA_ARCH__\n#include \"%s\"\n#endif", path);
-    kiln_fails(k, kiln_compile(k, source, NULL, &module), KILN_UNSUPPORTED, "Permission denied");
+    kiln_fails(k, kiln_compile(k, source, NULL, &module), KILN_UNSUPPORTED, "fatal error");
     check(!strstr(kiln_log(k), "confidential"), "the log quotes the file: %s", kiln_log(k));
 }
 

@@ -155,7 +155,7 @@ static bool questions_ask(Source *source, Target target, Questions questions, Wo
 /*
  * Finds `extern "C"` kernels that are in a namespace or share their name with other functions. Such
  * a symbol means one function everywhere, so a second definition is an error, and its message has
- * the first one's full name and parameters as the source spells them.
+ * the first one's full name, with its parameters if the name is overloaded.
  */
 static bool declarations_find(const Source *source, Target target, const char **symbols,
                               size_t count, Questions *questions, Error *error) {
@@ -175,8 +175,8 @@ static bool declarations_find(const Source *source, Target target, const char **
         Str list = text_split(&line, '"');
         const char *name = process_copy(text_split(&list, '('));
         const char *colon = strrchr(name, ':');
-        questions_add(questions, colon ? colon + 1 : name,
-                      process_format("(void (*)(%s)::%s", process_copy(list), name));
+        const char *cast = list.size ? process_format("(void (*)(%s)", process_copy(list)) : "";
+        questions_add(questions, colon ? colon + 1 : name, process_format("%s::%s", cast, name));
     }
     return true;
 }
