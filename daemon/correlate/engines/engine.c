@@ -94,8 +94,10 @@ static Way way_choose(Engine *engine) {
 static bool length_refuse(const Engine *engine, Error *error) {
     const Correlation *correlation = engine->correlation;
     const Device *gpu = engine->device;
+    bool dense = output_is_dense(correlation->output);
     int exponent = 31;
-    while (exponent > 1 && !fused_serves(gpu, 1U << exponent, output_is_dense(correlation->output)))
+    while (exponent > 1 && !fused_serves(gpu, 1U << exponent, dense) &&
+           !mixed_serves(gpu, 1U << exponent, dense))
         exponent--;
     return fail(error, ERR_UNSUPPORTED,
                 "path 'fused' has no kernel for n = %u; with this device's %d KiB of shared memory "

@@ -87,6 +87,7 @@ bool rows_launch(const char *kernel, PairsParams *params, uint32_t length, uint3
 
 /* Whether they have a kernel for this request. If so, the first fills `tiles`. */
 bool mixed_plan(Engine *engine);
+bool mixed_serves(const Device *gpu, uint32_t n, bool dense);
 bool chirp_serves(const Engine *engine);
 bool screen_serves(const Engine *engine);
 /* Whether the screen also is likely to save time. */

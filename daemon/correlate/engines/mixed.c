@@ -137,6 +137,11 @@ static bool tiles_plan(const Device *gpu, Tile tiles[2], uint32_t n, bool dense)
     return best != UINT32_MAX;
 }
 
+bool mixed_serves(const Device *gpu, uint32_t n, bool dense) {
+    Tile tiles[2];
+    return tiles_plan(gpu, tiles, n, dense);
+}
+
 /* The search takes as long as a small request, and a client's next one is usually like its last. */
 bool mixed_plan(Engine *engine) {
     static _Thread_local struct {
