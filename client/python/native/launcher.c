@@ -66,8 +66,25 @@ static bool arguments_convert(const Launcher *launcher, PyObject *tuple, Argumen
     return true;
 }
 
+/* `_plain_argument` gives a texture's handle and whether it is a surface, or else None. */
+static bool texture_is_plain(const Param *param, PyObject *texture, const Link *link,
+                             kiln_arg *sent) {
+    if (param->size != sizeof(uint64_t) || param->pointer || param->kind != PARAM_INTEGER)
+        return false;
+    OWNED pair = PyObject_CallMethod(texture, "_plain_argument", NULL);
+    const Handle *handle = NULL;
+    int surface = 0;
+    if (!pair || pair == Py_None ||
+        !PyArg_ParseTuple(pair, "O!p", handle_type, &handle, &surface)) {
+        PyErr_Clear();
+        return false;
+    }
+    *sent = surface ? KILN_SURFACE(handle->number, 0) : KILN_TEXTURE(handle->number);
+    return handle_is_plain(handle, link);
+}
+
 /* Fills `sent`, unless an argument needs Python. */
-static bool arguments_are_plain(Arguments *arguments, const Link *link) {
+static bool arguments_are_plain(const Launcher *launcher, Arguments *arguments, const Link *link) {
     for (Py_ssize_t i = 0; i < arguments->count; i++) {
         const Argument *argument = &arguments->each[i];
         const View *view = (View *)argument->object;
@@ -75,7 +92,9 @@ static bool arguments_are_plain(Arguments *arguments, const Link *link) {
             arguments->sent[i] = KILN_BYTES(argument->bytes.data, argument->bytes.size);
         else if (argument->kind == ARGUMENT_BUFFER && handle_is_plain(view->memory, link))
             arguments->sent[i] = KILN_BUFFER_AT(view->memory->number, view->offset);
-        else
+        else if (argument->kind != ARGUMENT_OTHER ||
+                 !texture_is_plain(&launcher->params[i], argument->object, link,
+                                   &arguments->sent[i]))
             return false;
     }
     return true;
@@ -174,7 +193,7 @@ static Outcome launch_try(const Launcher *launcher, const Call *call) {
     if (!link)
         return LAUNCH_FAILED;
     if (link->recording || !handle_is_plain(launcher->module, link) ||
-        !options_read(launcher, call, &options) || !arguments_are_plain(&arguments, link))
+        !options_read(launcher, call, &options) || !arguments_are_plain(launcher, &arguments, link))
         return LAUNCH_DECLINED;
     kiln_arg whole =
         KILN_PACKED(packed ? PyBytes_AsString(args) : NULL, (size_t)launcher->packed_accepted);

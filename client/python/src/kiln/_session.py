@@ -88,8 +88,11 @@ class Session(_native.Link):
         """Any request of the protocol. kiln's objects may stand for their handles."""
         handles: list[Handle] = []
         packed = self._pack(fields, handles)
-        self._await_borrowers(handles)
-        return self._request(method, packed)
+        lent = self._await_borrowers(handles)
+        result = self._request(method, packed)
+        if lent and self._recorded is None:
+            self._sync()
+        return result
 
     def _post(self, method: str, /, **fields: Any) -> None:
         """Queues work, or records it if a graph is being recorded."""
