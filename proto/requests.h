@@ -6,6 +6,7 @@
 
 #include "proto/requests_jobs.h"
 #include "proto/requests_signal.h"
+#include "proto/requests_texture.h"
 
 // clang-format off
 #define HELLO_FIELDS(F) \
@@ -101,6 +102,7 @@
     X(open, OpenRequest, NAME_FIELDS) \
     X(remove, RemoveRequest, NAME_FIELDS) \
     X(list, ListRequest, NO_FIELDS) \
+    TEXTURE_REQUESTS(X) \
     X(query, QueryRequest, QUERY_FIELDS) \
     X(stream, StreamRequest, STREAM_FIELDS) \
     X(event, EventRequest, NO_FIELDS) \

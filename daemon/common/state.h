@@ -26,6 +26,7 @@ typedef enum {
     OBJECT_STREAM,
     OBJECT_EVENT,
     OBJECT_GRAPH,
+    OBJECT_TEXTURE,
     OBJECT_TYPE_COUNT,
 } ObjectType;
 

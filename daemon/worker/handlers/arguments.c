@@ -1,6 +1,8 @@
 /* A launch's arguments: decoded, checked against the kernel's own parameters, and laid out. */
 #include "daemon/worker/handlers/launch.h"
 
+#include "daemon/worker/texture/texture.h"
+
 /* The type of a scalar such as {"i32": 5}, or none for any other value. */
 static Scalar scalar_type_of(Value argument) {
     if (argument->type != MSGPACK_OBJECT_MAP || argument->via.map.size != 1 ||
@@ -25,6 +27,8 @@ static bool address_write(Client *client, const Param *param, Value value, void 
         return fail(error, ERR_BAD_ARGUMENT,
                     "expected {buffer}, a typed scalar such as {\"i32\": 5} or bin, got %s",
                     value_type_name(value));
+    if (argument_is_texture(value))
+        return texture_argument_write(client, param, value, out, error);
     if (!client_place(client, value, 0, &address, error))
         return error->code == ERR_BAD_ARGUMENT && !map_get(value, "buffer") &&
                fail_within(

@@ -57,6 +57,7 @@ struct Object {
         Module *module; /* NULL until it is first needed */
         Stream *stream;
         Event event;
+        struct Texture *texture;
         struct Recording *recording; /* likewise */
     };
     List link;     /* while unused, or freed with work still in flight */

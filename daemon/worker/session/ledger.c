@@ -122,7 +122,8 @@ bool ledger_recover(Client *client, Error *error) {
         if (entry->handle / HANDLES_MAX < memory->pending_serial)
             continue;
         entry->handle = 0;
-        if (entry->type == OBJECT_MODULE || entry->type == OBJECT_GRAPH)
+        if (entry->type == OBJECT_MODULE || entry->type == OBJECT_GRAPH ||
+            entry->type == OBJECT_TEXTURE)
             state_erase(&client->state, (Blob){entry->address, entry->size});
     }
     atomic_store(&memory->pending_number, 0);

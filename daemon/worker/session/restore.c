@@ -3,11 +3,12 @@
 #include "daemon/worker/handlers.h"
 #include "daemon/worker/handlers/graphs.h"
 #include "daemon/worker/session/ledger.h"
+#include "daemon/worker/texture/texture.h"
 
 static const ObjectClass *const classes[OBJECT_TYPE_COUNT] = {
     [OBJECT_BUFFER] = &buffer_class, [OBJECT_MODULE] = &module_class,
     [OBJECT_STREAM] = &stream_class, [OBJECT_EVENT] = &event_class,
-    [OBJECT_GRAPH] = &graph_class,
+    [OBJECT_GRAPH] = &graph_class,   [OBJECT_TEXTURE] = &texture_class,
 };
 
 /* Without this, a buffer whose zeroing never ran would show the bytes of its memory's last user. */
