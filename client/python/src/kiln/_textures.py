@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._device_arrays import is_device_array
 from ._memory import Buffer, MemorySession
 from ._session import Handle
 from ._streams import Stream
@@ -68,6 +69,10 @@ class Texture:
     def _wire(self) -> dict[str, Any]:
         return {"texture": self._handle}
 
+    def _plain_argument(self) -> tuple[Handle, bool] | None:
+        """Lets a launch go without a round trip, unless it has to wait for another library."""
+        return None if self._handle._uses and self._handle._is_lent() else (self._handle, False)
+
     def free(self) -> None:
         """Work already queued is not disturbed."""
         self._handle.free()
@@ -105,6 +110,11 @@ class Surface:
 
     def _wire(self) -> dict[str, Any]:
         return {"surface": self.texture._handle, "level": self.level}
+
+    def _plain_argument(self) -> tuple[Handle, bool] | None:
+        """Only the daemon knows the other levels, and it refuses a view as a surface."""
+        handle = self.texture._handle
+        return None if self.level or handle._uses else (handle, True)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -211,7 +221,9 @@ class TextureSession(MemorySession):
 
         Only x is always there. Further mipmap levels start as zero.
         """
-        if not isinstance(data, Buffer):
+        if is_device_array(data):
+            data = self.upload(data, dtype)
+        elif not isinstance(data, Buffer):
             data = np.asarray(data, dtype)
             data = data.astype(device_dtype(data.dtype), copy=False)
         elif dtype is not None and data.dtype != dtype:
