@@ -76,6 +76,7 @@ static void supervisor_start_if_probed(Supervisor *supervisor) {
                                                : "only the daemon's own user is served",
                  confine_landlock_obstacle());
     core->started = true;
+    supervisor->needed_at = core_now(core);
     listener_start(&supervisor->listener);
     log_line(LEVEL_INFO, "ready on %s", listener_name(&supervisor->listener));
     sd_notify(0, "READY=1");
