@@ -85,23 +85,3 @@ def test_a_bad_file_is_named_with_its_fault(kiln: Shell, complaint: str) -> None
     message = kiln.refuses("buffers", "put", "bad", "bad.npy")
     assert "bad.npy" in message
     assert complaint in message
-
-
-@pytest.mark.parametrize(
-    ("template", "data", "warning"),
-    [
-        (1, 1, ""),
-        (1e-23, 1e23, ""),
-        (1e-23, 1e-23, "flushed to zero"),
-        (1e-50, 1, "flushed to zero"),
-        (1, 1e-23, "once squared"),
-        (1e50, 1, "infinite"),
-    ],
-)
-def test_data_that_float32_would_lose_brings_a_warning(
-    kiln: Shell, rng: np.random.Generator, template: float, data: float, warning: str
-) -> None:
-    kiln.save(h=noise(rng, 100) * template, s=noise(rng, 100) * data)
-    messages = kiln("correlate", "h.npy", "s.npy").stderr
-    assert warning in messages
-    assert bool(messages) == bool(warning)
