@@ -52,7 +52,16 @@ static bool error_forgive_memory(Error *error) {
     return true;
 }
 
+/* Long segments stay in the L2 cache only if they are taken one at a time. */
 static bool plain_run(Engine *engine, PairsParams *params, Error *error) {
+    Span *span = &params->span;
+    uint32_t segments = params->pairs.zip ? 1 : params->pairs.segments.count;
+    uint64_t size = (uint64_t)segments * pairs_stored_bins(&params->pairs) * COMPLEX_SIZE;
+    if (engine->fused->layout.first_pass && segments > 1 && span->count >= 2 * segments &&
+        size > (uint64_t)engine->device->l2_size / 8) {
+        span->across = span->first_segment ? 0 : span->count / segments;
+        span->count = span->across ? span->across * segments : segments - span->first_segment;
+    }
     return fused_launch(engine->fused, params, engine->stream, error);
 }
 

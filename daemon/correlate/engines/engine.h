@@ -22,12 +22,15 @@ typedef struct {
     uint64_t cleared; /* rows that are zero past the stored bins */
 } Products;
 
+typedef struct Sieve Sieve;
+
 /* The screen's settings, and what it has learnt from the chunks so far. */
 typedef struct {
     Screen screen;
-    uint64_t trial; /* pairs in a chunk that is to show whether the screen pays */
-    bool pays;
-    uint64_t pause; /* pairs that are still to go without it */
+    const Sieve *sieve;
+    uint64_t chunk; /* the most pairs that are screened before their hits are confirmed */
+    bool paid;      /* the last chunk saved time, so the next needs no trial */
+    bool counted;   /* in the statistics */
 } Screener;
 
 typedef struct Engine Engine;

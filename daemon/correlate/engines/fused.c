@@ -140,8 +140,7 @@ static bool fused_compile(Fused *fused, FusedSpec spec, Stream *stream, Error *e
                             {"MEASURE", spec.measure},
                             {"LIVE_POINTS", spec.live_points},
                             {"SHARED", spec.shared},
-                            {"PREFETCH", 0},
-                            {"UNGUARDED", 1},
+
                             {"QUARTERS", divide_up(4 * (uint64_t)spec.samples, spec.n)}};
     const char *source = layout.first_pass ? engine_two_pass_source : engine_one_pass_source;
     if (spec.live_points)

@@ -13,4 +13,5 @@ SOURCE(engine_one_pass_source, POWERS_OF_TWO PART("one_pass.cu"));
 SOURCE(engine_two_pass_source, POWERS_OF_TWO PART("two_pass.cu"));
 SOURCE(engine_one_pass_screen_source, SCREEN PART("one_pass.cu"));
 SOURCE(engine_two_pass_screen_source, SCREEN PART("two_pass.cu"));
+SOURCE(engine_tensor_source, COMMON PART("twins.cu") PART("transform.cu") PART("tensor.cu"));
 SOURCE(engine_mixed_source, COMMON PART("radix.cu") PART("mixed.cu"));

@@ -5,3 +5,4 @@
 extern const char engine_rows_source[], engine_confirm_source[];
 extern const char engine_one_pass_source[], engine_two_pass_source[], engine_mixed_source[];
 extern const char engine_one_pass_screen_source[], engine_two_pass_screen_source[];
+extern const char engine_tensor_source[];

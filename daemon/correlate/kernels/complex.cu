@@ -32,12 +32,6 @@ template <typename T> INLINE T *settled(T *pointer) {
     return pointer;
 }
 
-INLINE void cache_prefetch(const void *address) {
-#ifdef __CUDA_ARCH__
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-#endif
-}
-
 INLINE float not_a_number() {
     return __uint_as_float(0x7fffffff);
 }

@@ -19,9 +19,7 @@ HELPER screen_bands(const PairsParams params) {
  * it is NaN, which sends the pair to the float32 kernel and so to that kernel's checks.
  */
 INLINE float pair_gain(const PairsParams &params, Pair pair) {
-    const Sink &sink = params.sink;
-    float threshold = sink.thresholds ? sink.thresholds[pair.t] * sink.inverse_gain
-                                      : (float)(sink.threshold * sink.inverse_gain);
+    float threshold = pair_threshold(params.sink, pair);
     float scale = pair_scale(params.pairs, pair), gain = scale / threshold * SCREEN_HEIGHT;
     bool sound = threshold >= params.screen.least && threshold <= 0x1p60f &&
                  fabsf(scale) <= FAST_SCALE_MAX && fabsf(gain) >= 0x1p-90f &&
@@ -35,14 +33,17 @@ INLINE float pair_gain(const PairsParams &params, Pair pair) {
  */
 HELPER screen_twins(const PairsParams params) {
     const Screen &screen = params.screen;
-    u32 transform = piece_of(1).number;
-    if (transform >= params.span.count)
+    bool by_segment = screen.shared == SHARED_TEMPLATE;
+    u32 rows = by_segment ? screen.templates : (screen.templates + 1) / 2;
+    u32 columns = by_segment ? (screen.segments + 1) / 2 : screen.segments;
+    u32 transform = piece_of(1).number, trial = screen.trial_rows * columns;
+    if (transform >= rows * columns)
         return;
     if (transform == 0)
         *screen.counts = {};
-    bool by_segment = screen.shared == SHARED_TEMPLATE;
-    u32 rows = by_segment ? screen.templates : (screen.templates + 1) / 2;
-    u32 row = transform % rows, column = transform / rows;
+    u32 place = transform < trial ? transform : transform - trial;
+    u32 height = transform < trial ? screen.trial_rows : rows - screen.trial_rows;
+    u32 row = place % height + (transform < trial ? 0 : screen.trial_rows), column = place / height;
     Twins twins;
 #pragma unroll
     for (u32 twin = 0; twin < 2; twin++) {

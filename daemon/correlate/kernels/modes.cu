@@ -24,14 +24,12 @@ template <bool LONG> INLINE float2 product_at(Chirped chirped, u32 k, bool count
 
 /* What one transform works on. */
 INLINE Pair mode_subject(const PairsParams &params, u32 number) {
-    return pair_at(params, number);
-}
-
-/* Asks the L2 cache for the pair's bin, which is soon to be read. */
-INLINE void mode_prefetch(const PairsParams &params, Pair pair, u32 bin) {
-    Range band = pair_band(params.pairs, pair);
-    if (MODE == MODE_PLAIN && bin >= band.from && bin < band.to)
-        cache_prefetch(pair_template(params.pairs, pair) + bin);
+    const Span &span = params.span;
+    if (MODE == MODE_PLAIN && LOG_N1 && span.across)
+        return pair_of(params.pairs, span.first_template + number % span.across,
+                       number / span.across);
+    return pair_at(params,
+                   MODE == MODE_PLAIN && N >= 512 && span.list ? span.list[number] : number);
 }
 
 /* The first stage for the pair, over the bins first + i · BIN_STEP. */

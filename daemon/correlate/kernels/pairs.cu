@@ -19,8 +19,6 @@ INLINE Pair pair_of(const Pairs &pairs, u32 t, u32 s) {
 
 /* The pair that is `number` pairs into the launch. */
 INLINE Pair pair_at(const PairsParams &params, u32 number) {
-    if (params.span.list)
-        number = params.span.list[number];
     u32 t = params.span.first_template, s = params.span.first_segment + number;
     u32 segments = params.pairs.segments.count;
     if (params.pairs.zip)

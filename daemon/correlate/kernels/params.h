@@ -34,6 +34,8 @@ enum {
     CONFIRM_POINTS = 16,   /* bins that a thread of `confirm_sums` takes */
     GAUGE_POINTS = 64,     /* and one of `gauge_pairs` */
     SCREEN_HEIGHT = 64,    /* the screen scales z so that the threshold has this magnitude */
+    TENSOR_TILE = 256,     /* points in a matrix of the tensor cores */
+    TENSOR_RUN = 8,        /* segments that a warp of `tensor_screen` takes */
     CHAIN_WORDS = 32,      /* the fused path's counters lie a cache line apart */
 };
 
@@ -76,6 +78,7 @@ typedef struct {
 /* The pairs of one launch: those from the first on, or those that `list` counts from there. */
 typedef struct {
     u32 first_template, first_segment, count;
+    u32 across; /* if nonzero, they are those of so many templates, and go segment by segment */
     DEVICE_POINTER(const u32) list;
 } Span;
 
@@ -186,22 +189,32 @@ typedef struct {
 
 /* The half-precision screen of one chunk: the pairs of so many templates and segments. */
 typedef struct {
-    u32 templates, segments, shared;
-    u32 first_bin; /* every band is moved down by so many bins */
-    u32 own_bins;  /* or else by its own first */
-    u32 log_step;  /* the grid has every 2^log_step-th sample */
+    u32 templates, segments;
+    u32 first_bin, end_bin; /* every band lies within these */
+    u32 log_step;           /* the grid has every 2^log_step-th sample */
     float hit_power, loud_power;
     float least;   /* the lowest threshold that the screen can be trusted with */
     u32 most_hits; /* a pair with more goes to `redo` */
     u32 pieces;    /* into which `confirm_sums` cuts the bins */
     DEVICE_POINTER(Bands) bands;
-    DEVICE_POINTER(Twins) twins;
     DEVICE_POINTER(ScreenCounts) counts;
+    DEVICE_POINTER(u32) redo; /* the pairs for the float32 kernel */
+
+    /* For twins. */
+    u32 shared;
+    u32 own_bins;   /* each band is moved down by its own first bin, not by `first_bin` */
+    u32 trial_rows; /* of transforms, that come before all others */
+    DEVICE_POINTER(Twins) twins;
     DEVICE_POINTER(u32) hit_counts; /* for each pair */
     DEVICE_POINTER(Hit) hits;       /* `most_hits` for each pair */
     DEVICE_POINTER(u32) marked;     /* the pairs with hits to confirm */
-    DEVICE_POINTER(u32) redo;       /* the pairs for the float32 kernel */
     DEVICE_POINTER(float2) sums;    /* by slot, sample of the hit, and piece */
+
+    /* For tensor cores. The templates come first among the rows. */
+    u32 first_block;
+    DEVICE_POINTER(u32) factors;
+    DEVICE_POINTER(u32) rows;
+    DEVICE_POINTER(float) norms;
 } Screen;
 
 /* What a power-of-two kernel does: all but the first are Bluestein's method, as in modes.cu. */

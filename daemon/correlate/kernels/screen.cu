@@ -16,13 +16,6 @@ INLINE bool twins_count(const Twins &twins, int twin, u32 bin) {
     return bin - twins.first_bin[twin] < twins.bins[twin];
 }
 
-INLINE void mode_prefetch(const PairsParams &, const Twins *twins, u32 bin) {
-#pragma unroll
-    for (int twin = 0; twin < (SHARED == SHARED_TEMPLATE ? 1 : 2); twin++)
-        if (twins_count(*twins, twin, bin))
-            cache_prefetch(twins->h[twin] + bin);
-}
-
 /* A shared segment is read for either twin, and the other's product with it is zero. */
 INLINE float2 twins_product(const Twins &twins, u32 k, bool first_counts, bool second_counts) {
     float2 zero = make_float2(0, 0), h[2] = {zero, zero}, s[2] = {zero, zero};
@@ -46,28 +39,16 @@ INLINE float2 twins_product(const Twins &twins, u32 k, bool first_counts, bool s
 INLINE void mode_begin(float2 (&v)[POINTS], const PairsParams &, const Twins *subject, u32 first,
                        u32) {
     Twins twins = *subject;
-    bool usual = UNGUARDED;
 #pragma unroll
     for (int twin = 0; twin < 2; twin++) {
         twins.h[twin] = settled(twins.h[twin] + first);
         twins.s[twin] = settled(twins.s[twin] + first);
-        usual &= twins_count(twins, twin, BIN_STEP) &
-                 twins_count(twins, twin, (LIVE_POINTS - 1) * BIN_STEP - 1);
     }
-    auto product = [&](int i, bool unguarded) {
+#pragma unroll
+    for (int i = 0; i < LIVE_POINTS; i++) {
         u32 k = i * BIN_STEP;
-        return twins_product(twins, k, unguarded || twins_count(twins, 0, first + k),
-                             unguarded || twins_count(twins, 1, first + k));
-    };
-    /* The usual band leaves out a few bins at its ends, and the other loads need no guard. */
-    if (usual) {
-#pragma unroll
-        for (int i = 0; i < LIVE_POINTS; i++)
-            v[i] = product(i, i > 0 && i < LIVE_POINTS - 1);
-    } else {
-#pragma unroll
-        for (int i = 0; i < LIVE_POINTS; i++)
-            v[i] = product(i, false);
+        v[i] = twins_product(twins, k, twins_count(twins, 0, first + k),
+                             twins_count(twins, 1, first + k));
     }
     dft<POINTS, false, LIVE_POINTS>(v, 0);
 }

@@ -25,11 +25,17 @@ template <int BY> INLINE u32 rank_of(float2 z) {
     return BY == MEASURE_REAL ? real_rank(z.x) : power_of(z);
 }
 
+/* Rounded to float32, and before the gain. */
+INLINE float pair_threshold(const Sink &sink, Pair pair) {
+    return sink.thresholds ? sink.thresholds[pair.t] * sink.inverse_gain
+                           : (float)(sink.threshold * sink.inverse_gain);
+}
+
 /* The least rank that is above the pair's threshold. */
 template <int BY> INLINE u32 pair_level(const Sink &sink, Pair pair) {
     if (!sink.thresholds)
         return sink.level;
-    float threshold = sink.thresholds[pair.t] * sink.inverse_gain;
+    float threshold = pair_threshold(sink, pair);
     if (threshold != threshold)
         return ~0u;
     if (BY == MEASURE_REAL)

@@ -119,20 +119,6 @@ INLINE void pass_one(float2 (&v)[POINTS], const PairsParams &params, const Task 
     transform_rest<N1, C1, false>(v, seat, seat, 0);
 }
 
-/* Starts the lower half of a later task's templates on their way from device memory. */
-INLINE void tile_prefetch(const PairsParams &params, u32 ticket) {
-    constexpr u32 RUN = C1 < 16 ? C1 : 16, RUNS = C1 / RUN;
-    if (ticket / TILES >= params.span.count)
-        return;
-    auto subject = mode_subject(params, ticket / TILES);
-#pragma unroll
-    for (u32 i = 0; i < POINTS / 2 / RUN; i++) {
-        u32 run = threadIdx.x + i * THREADS;
-        u32 bin = run / RUNS * N2 + ticket % TILES * C1 + run % RUNS * RUN;
-        mode_prefetch(params, subject, bin + (PREFETCH == 2 ? RUN - 1 : 0));
-    }
-}
-
 /* Columns begin in banks that suit both of pass two's seatings: bit-reversed. */
 INLINE int column_base(u32 column) {
     u32 bank = (column & 1) * 8 + (column & 2) * 2 + (column & 4) / 2 + (column & 8) / 8;
@@ -168,14 +154,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
         /* Drawn here, the next ticket arrives while the tile does. */
         u32 ticket = leads ? atomicAdd(params.counters, 1u) : 0;
         tile_swap(v, task);
-        if (leads)
-            drawn = ticket;
         __syncthreads();
-        if (leads)
+        if (leads) {
+            drawn = ticket;
             counter_raise(task.swaps);
-#if PREFETCH
-        tile_prefetch(params, drawn);
-#endif
+        }
         if (task.step > 0)
             pass_two(v, params, task);
     }
