@@ -26,7 +26,6 @@ typedef struct {
     Series series;       /* with `data`, z is its rows of `pairs.n` times the scale; NaN is a gap */
     uint32_t first_template, first_segment; /* are added to the rows in records and messages */
     Callback *load, *store;                 /* open, or NULL */
-    const int *socket;                      /* the work stops if this hangs up; may be NULL */
 } Correlation;
 
 static inline bool output_has_records(OutputKind output) {
@@ -65,20 +64,3 @@ static inline Each each_float(float value) {
  */
 bool correlate_rows(const Correlation *correlation, uint64_t first, uint64_t count, Peaks *peaks,
                     Stream *stream, Error *error);
-
-/* A series and templates in the time domain. */
-typedef struct {
-    CUdeviceptr signal;
-    uint32_t signal_length;
-    Rows templates;
-    bool real, full;
-} Overlap;
-
-/* How many samples each template gives. */
-uint32_t overlap_length(const Overlap *overlap);
-/* As correlate_rows, for all rows. Of `correlation.pairs`, only `scale` is read. */
-bool overlap_run(const Overlap *overlap, Correlation correlation, Peaks *peaks, Stream *stream,
-                 Error *error);
-
-/* Queues the sums of `count` peaks. */
-bool sums_run(SumsJob job, uint64_t count, Stream *stream, Error *error);

@@ -5,7 +5,6 @@
 
 #include "daemon/correlate/kernels/params.h"
 #include "daemon/correlate/sizes.h"
-#include "daemon/correlate/sources.h"
 
 static void program_destroy(Warm *warm) {
     Program *program = CONTAINER_OF(warm, Program, warm);
@@ -82,9 +81,4 @@ bool program_run(const char *source, const char *kernel, uint64_t threads, const
               program_launch(program, launch, stream, error);
     program_release(program, stream);
     return ok;
-}
-
-bool helper_launch(const char *kernel, uint64_t threads, const void *params, Stream *stream,
-                   Error *error) {
-    return program_run(helpers_source, kernel, threads, params, stream, error);
 }

@@ -41,7 +41,3 @@ bool program_launch(const Program *program, ProgramLaunch launch, Stream *stream
  * HELPER_THREADS. */
 bool program_run(const char *source, const char *kernel, uint64_t threads, const void *params,
                  Stream *stream, Error *error);
-
-/* The same for kernels/helpers.cu. */
-bool helper_launch(const char *kernel, uint64_t threads, const void *params, Stream *stream,
-                   Error *error);

@@ -7,7 +7,6 @@ enum {
     TRANSFORM_SAMPLES_MAX = 1 << 27,
     SERIES_SAMPLES_MAX = 1 << 30,
     SERIES_TEMPLATE_MAX = 1 << 21,
-    PEAKS_DEFAULT = 1 << 20,
     PEAKS_MAX = 3000000, /* they fit one reply */
     BANDS_MAX = 4096,
     COMPLEX_SIZE = 8,

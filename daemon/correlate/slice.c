@@ -1,7 +1,5 @@
 #include "daemon/correlate/slice.h"
 
-#include <poll.h>
-
 #include "daemon/correlate/engines/sources.h"
 #include "daemon/correlate/range.h"
 #include "daemon/correlate/sizes.h"
@@ -58,7 +56,7 @@ bool slicer_open(Slicer *slicer, const Correlation *correlation, uint64_t rows, 
                                  .window_length = correlation->window_length,
                                  .first_template = correlation->first_template,
                                  .first_segment = correlation->first_segment,
-                                 .skip_nonfinite = true,
+                                 .skip_nonfinite = correlation->skip_nonfinite,
                                  .thresholds = correlation->thresholds.values,
                                  .threshold = correlation->threshold};
     uint64_t pairs = rows * pairs_per_row(&correlation->pairs);
@@ -78,12 +76,6 @@ void slicer_close(Slicer *slicer) {
     engine_close(&slicer->wide);
 }
 
-/* A search may run for hours, and must not outlive the one who wanted its answer. */
-static bool asker_check(const Correlation *correlation, Error *error) {
-    return !correlation->socket || poll(&(struct pollfd){*correlation->socket}, 1, 0) <= 0 ||
-           fail(error, ERR_INTERRUPTED, "the client has left");
-}
-
 static bool pairs_queue(Engine *engine, PairsParams *params, Error *error) {
     uint64_t per_row = pairs_per_row(&params->pairs);
     uint64_t total = pairs_rows(&params->pairs) * per_row;
@@ -91,8 +83,7 @@ static bool pairs_queue(Engine *engine, PairsParams *params, Error *error) {
     for (uint64_t first = params->sink.first_row * per_row; first < end;
          first += params->span.count) {
         params->span = span_at(&params->pairs, first, end - first);
-        if ((first && !asker_check(engine->correlation, error)) ||
-            !task_step(stream_task(engine->stream), first, total, error) ||
+        if ((first && !task_step(stream_task(engine->stream), first, total, error)) ||
             !engine_run(engine, params, error))
             return false;
     }

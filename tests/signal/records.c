@@ -156,7 +156,7 @@ static void buffer_check(Search search, kiln_output_kind output, double threshol
     search.options.max_peaks = (uint32_t)room;
     const kiln_peaks *expected = search_records(&search, output, threshold, 0);
     char *mapped = NULL;
-    search.options.max_peaks = 0;
+    search.options.max_peaks = expected->total > room ? (uint32_t)room : 0;
     search.options.out.offset = 4;
     kiln_ok(search.k, kiln_alloc_host(search.k, room * sizeof(kiln_peak) + 4,
                                       &search.options.out.buffer, (void **)&mapped));
@@ -173,6 +173,7 @@ SIGNAL_TEST(test_records_in_a_buffer) {
     buffer_check(search, KILN_OUTPUT_MAX, 0, 300);
     buffer_check(search, KILN_OUTPUT_MAX, 0, 299);
     buffer_check(search, KILN_OUTPUT_PEAKS, 55, 5000);
+    search.options.skip_nonfinite = true;
     search.templates[5] = NAN;
     search_upload(&search);
     buffer_check(search, KILN_OUTPUT_MAX, 0, 300);
@@ -183,6 +184,7 @@ SIGNAL_TEST(test_long_list_of_maxima) {
     kiln *k = test_connect();
     for (uint32_t segments = 50; segments <= 70; segments += 20) {
         Search search = search_new(k, 16, 100, segments, 16, KILN_PATH_AUTO);
+        search.options.skip_nonfinite = true;
         search.templates[7 * search.options.templates.stride] = NAN;
         search_upload(&search);
         const kiln_peaks *mapped = search_records(&search, KILN_OUTPUT_MAX, 0, 0);

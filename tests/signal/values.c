@@ -253,6 +253,7 @@ SIGNAL_TEST(test_nonfinite_pairs) {
             for (size_t r = 0; r < clean->count; r++)
                 if (clean->records[r].template_index % 2 == 0)
                     clean->records[kept++] = clean->records[r];
+            search.options.skip_nonfinite = true;
             search.templates[search.options.templates.stride + 17] = NAN;
             search.templates[3 * search.options.templates.stride] = INFINITY;
             search_upload(&search);

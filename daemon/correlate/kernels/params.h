@@ -242,31 +242,4 @@ typedef struct {
     Screen screen;
 } PairsParams;
 
-typedef struct {
-    Pairs pairs;
-    DEVICE_POINTER(const Record) peaks;
-    DEVICE_POINTER(const u32) edges;
-    u64 template_step, pair_step; /* from one row of edges to the next, or zero */
-    DEVICE_POINTER(float2) sums;
-    u32 bands;
-} SumsJob;
-
-/* Copies rows that may overlap, and may reach past the data, into zero-padded complex rows. */
-typedef struct {
-    DEVICE_POINTER(const float) data;
-    long long first, step; /* where row 0 begins, and the next, in samples */
-    u64 samples;           /* in `data` */
-    u32 real, length, n, count;
-    float scale;
-    DEVICE_POINTER(float2) rows;
-} PadJob;
-
-/* Copies rows of 4-byte words. */
-typedef struct {
-    DEVICE_POINTER(u32) to;
-    DEVICE_POINTER(const u32) from;
-    u64 to_stride, from_stride;
-    u32 length, count;
-} CopyJob;
-
 #endif

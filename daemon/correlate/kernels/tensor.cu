@@ -241,14 +241,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     Tile second = tile_load(screen.factors, 2 * TILES);
 #pragma unroll 1
     for (u32 i = 0; i < count; i++) {
-        /* No power has the top bit. Not knowing so, the compiler cannot keep every factor in registers. */
+        /* No power has the top bit. Not knowing so, the compiler cannot keep every factor in
+         * registers. */
         u32 zero = loudest >> 31 << 2;
         const u32 *h = screen.rows + t * ROW_WORDS + zero;
         const u32 *s = screen.rows + (screen.templates + first + i) * ROW_WORDS;
         Halves powers = fold_loudest<0>(h, s, screen.factors + zero, second);
         if constexpr (FOLDS > 1) {
             zero = powers >> 31 << 2;
-            powers = halves_max(powers, fold_loudest<1>(h + zero, s + zero, screen.factors + zero, second));
+            powers = halves_max(powers,
+                                fold_loudest<1>(h + zero, s + zero, screen.factors + zero, second));
         }
         u32 power = lanes_max(max(powers & 0xffff, powers >> 16), WARP);
         loudest = lane == i ? power : loudest;
