@@ -164,11 +164,13 @@ static kiln_code probe_run(kiln *k, int *values) {
 }
 
 static const char *probe_remedy(kiln_code code) {
+    if (code == KILN_UNSUPPORTED)
+        return "install g++, which the CPU device compiles kernels with";
     switch (cli_status_of(code)) {
     case EXIT_RESOURCE:
         return "see what you hold with 'kiln status' and 'kiln buffers', or ask for a larger quota";
     case EXIT_COMPILE:
-        return "check the daemon's cuda_home, and for the CPU device that g++ is installed";
+        return "check the daemon's cuda_home";
     default:
         return "read the daemon's log: 'journalctl -u kiln', or a private one's beside its socket";
     }
