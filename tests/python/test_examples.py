@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_close, noise
 
 import kiln
+import kiln.search
 
 ROOT = Path(__file__).parents[2]
 NEEDS_DATA = "KILN_GW150914"
@@ -79,10 +79,10 @@ def test_dask_shards_equal_one_daemon(gpu, start_daemon, rng, monkeypatch):
         }
         for name, node in enumerate(nodes)
     }
-    bank, data = noise(rng, 7, 500), noise(rng, 2, 500)
-    bank[6, 100] = np.nan
-    options = {"n": 1000, "kmin": np.arange(7), "scale": rng.uniform(1, 1.1, (7, 2))}
-    options |= {"threshold": 60, "cluster": 100}
+    bank = kiln.search.TaylorF2.from_masses(*rng.uniform(2, 9, (2, 23)), f_lower=20)
+    spectra = np.fft.rfft(rng.normal(size=(2, 2048))) / np.sqrt(2 * 512)
+    segments = kiln.search.Segments(spectra, np.ones(1025), n=2048, sample_rate=512)
+    options = {"threshold": rng.uniform(2, 2.2, 23), "cluster": 100, "bands": 4}
 
     scheduler = {"cls": distributed.Scheduler, "options": {"port": 0, **local}}
     with (
@@ -90,14 +90,16 @@ def test_dask_shards_equal_one_daemon(gpu, start_daemon, rng, monkeypatch):
         distributed.Client(cluster) as client,
     ):
         client.wait_for_workers(2)
-        sharded = search(client, bank, data, **options)
+        sharded = search(client, bank, segments, shard_size=3, **options)
 
-    whole, where = gpu.correlate(bank, data, **options), ["template", "segment", "index"]
-    assert set(whole["template"]) == set(range(6))
+    whole, where = kiln.search.run(gpu, bank, segments, **options), ["template", "segment", "index"]
+    assert set(whole["template"]) == set(range(23))
     assert sharded[where].tolist() == whole[where].tolist()
-    assert_close(sharded["z"], whole["z"])
-    assert (sharded.total, sharded.nonfinite) == (whole.total, 2)
-    assert [correlates(node) for node in nodes] == [1, 1]
+    for column in ("snr", "chisq", "sigmasq"):
+        np.testing.assert_allclose(sharded[column], whole[column], rtol=1e-3)
+    shards = [correlates(node) for node in nodes]
+    assert sum(shards) == 8
+    assert min(shards) > 0
 
 
 def test_the_ptx_page(root, build, tmp_path):

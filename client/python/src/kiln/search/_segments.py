@@ -1,0 +1,145 @@
+"""The data of a search: on the host as the caller gave it, and on the device in float32."""
+
+from __future__ import annotations
+
+import operator
+from contextlib import suppress
+from functools import cached_property
+from importlib import resources
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._connection import Connection
+from .._memory import Buffer
+from .._modules import Kernel
+from ..errors import BadArgumentError, DeviceFaultError, WorkInterruptedError
+from ._checks import Floats, Integers, numbers, one_each, require
+
+# The daemon cannot tell whose fault it was when several clients had work in flight, so a
+# neighbour's fault arrives as either of these.
+FAULTS = (WorkInterruptedError, DeviceFaultError)
+
+
+class Segments:
+    """Stretches of a real series of `n` samples each, as one-sided spectra.
+
+    A row of `spectra` is `numpy.fft.rfft(samples) / sample_rate`. `psd` is the one-sided power
+    spectral density of the noise at the same frequencies, as one row or one for each segment.
+    A bin where it is zero or infinite is left out. Samples `start` to `stop` of each segment are
+    searched.
+    """
+
+    def __init__(
+        self,
+        spectra: ArrayLike,
+        psd: ArrayLike,
+        *,
+        n: int,
+        sample_rate: float,
+        start: ArrayLike = 0,
+        stop: ArrayLike | None = None,
+    ) -> None:
+        self.n = operator.index(n)
+        if self.n < 2 or not 0 < sample_rate < np.inf:
+            raise BadArgumentError(f"{n} samples at a sample_rate of {sample_rate} are no segment")
+        self.delta_f = float(sample_rate) / self.n
+        self.length = (self.n + 1) // 2
+        """How many bins are searched: all below the Nyquist frequency."""
+
+        if not np.iscomplexobj(spectra):
+            raise BadArgumentError("spectra must be complex: numpy.fft.rfft(samples) / sample_rate")
+        spectra = self._rows("spectra", numbers("spectra", spectra, np.complex128))
+        narrow = np.asarray(psd).dtype == np.float32
+        psd = self._rows("psd", numbers("psd", psd))
+        # Raw strain's 1e-46 becomes zero in float32, which would leave out the best bins.
+        if narrow and ((psd > 0) & (psd < np.finfo(np.float32).tiny)).any():
+            raise BadArgumentError("psd has values too small for float32; compute it in float64")
+        if len(psd) not in (1, len(spectra)):
+            raise BadArgumentError(f"psd has {len(psd)} rows for {len(spectra)} segments")
+        require(np.isfinite(spectra), "the spectrum of segment {} is not finite")
+        require(psd >= 0, "row {} of psd has a negative value or a NaN")
+        used = (psd > 0) & (psd < np.inf)
+        require(used.any(axis=1), "row {} of psd has no finite value above zero")
+
+        self.start: Integers = one_each("start", start, len(spectra), np.int64)
+        self.stop: Integers = one_each("stop", n if stop is None else stop, len(spectra), np.int64)
+        require(
+            (self.start >= 0) & (self.start <= self.stop) & (self.stop <= n),
+            f"segment {{}} does not have 0 <= start <= stop <= {n}",
+        )
+
+        # Segments often share a noise spectrum, and a template's norm is needed once for each.
+        twins = [next(i for i, other in enumerate(psd) if (other == row).all()) for row in psd]
+        distinct, noise = np.unique(twins, return_inverse=True)
+        self.noise: Integers = np.broadcast_to(noise, (len(spectra),))
+        """For each segment, its row of `weights`."""
+        self.level: Floats = np.array([np.median(psd[i, used[i]]) for i in distinct])
+        """A typical value of each noise spectrum. Dividing by it brings strain into float32."""
+        weights = self.level[:, None] / np.where(used, psd, np.inf)[distinct]
+        self.weights: NDArray[np.float32] = weights.astype(np.float32)
+        """`level / psd` for each distinct noise spectrum."""
+        self.weighted: NDArray[np.complex64] = (
+            spectra * (weights / np.sqrt(self.level)[:, None])[self.noise]
+        ).astype(np.complex64)
+        """`spectra * sqrt(level) / psd`."""
+
+    def _rows(self, name: str, array: NDArray[np.inexact]) -> NDArray[np.inexact]:
+        bins = self.n // 2 + 1
+        if array.ndim not in (1, 2) or array.shape[-1] != bins or not array.size:
+            raise BadArgumentError(
+                f"{name} must be rows of n // 2 + 1 = {bins} bins, not the shape {array.shape}"
+            )
+        return np.atleast_2d(array)[:, : self.length]
+
+    def __len__(self) -> int:
+        return len(self.weighted)
+
+    def first_bin_from(self, frequency: Floats) -> Integers:
+        """The first searched bin at or above each frequency, or `length` if there is none."""
+        # The margin keeps a frequency that is a bin's own, but for rounding, in that bin.
+        return np.clip(np.ceil(frequency / self.delta_f - 1e-6), 0, self.length).astype(np.int64)
+
+
+class Workspace:
+    """What stays on the device from batch to batch. Each part is made when it is first used."""
+
+    def __init__(self, gpu: Connection, segments: Segments, capacity: int) -> None:
+        self.gpu = gpu
+        self.segments = segments
+        self.capacity = capacity
+
+    @cached_property
+    def rows(self) -> Buffer:
+        """Room for the spectra of one batch of templates."""
+        return self.gpu.alloc((self.capacity, self.segments.length), np.complex64)
+
+    @cached_property
+    def weighted(self) -> Buffer:
+        return self.gpu.upload(self.segments.weighted)
+
+    @cached_property
+    def weights(self) -> Buffer:
+        return self.gpu.upload(self.segments.weights)
+
+    @cached_property
+    def chirp_kernel(self) -> Kernel:
+        source = resources.files("kiln.search").joinpath("taylorf2.cu").read_text()
+        return self.gpu.kernel(source, "make_chirps")
+
+    @cached_property
+    def chirp_power(self) -> Floats:
+        """For each noise spectrum and bin k, the sum of f^(-7/3) * weight over the bins below k."""
+        weights = self.segments.weights
+        frequencies = np.arange(1, self.segments.length) * self.segments.delta_f
+        power = np.zeros((len(weights), self.segments.length + 1))
+        np.cumsum(weights[:, 1:] * frequencies ** (-7 / 3), axis=1, out=power[:, 2:])
+        return power
+
+    def free(self) -> None:
+        """Gives up every buffer. The next use makes it anew."""
+        for name, part in list(vars(self).items()):
+            if isinstance(part, Buffer):
+                delattr(self, name)
+                with suppress(*FAULTS):
+                    part.free()
