@@ -12,7 +12,7 @@ from ._connection import Connection, cancel, connect, jobs, stats
 from ._memory import Buffer
 from ._modules import Input, Kernel, Module
 from ._session import Attributes
-from ._signal import PEAK, Peaks, StoredPeaks
+from ._signal import KNOT, PEAK, Norms, Peaks, StoredPeaks
 from ._streams import Event, Graph, Stream
 from ._textures import Surface, Texture
 from .errors import (
@@ -41,6 +41,7 @@ from .errors import (
 __version__ = _native.VERSION
 
 __all__ = [
+    "KNOT",
     "PEAK",
     "Attributes",
     "BadArgumentError",
@@ -64,6 +65,7 @@ __all__ = [
     "LimitError",
     "Module",
     "NoDeviceError",
+    "Norms",
     "OutOfMemoryError",
     "Peaks",
     "ProtocolError",

@@ -98,7 +98,7 @@ def _member(value: Any) -> Any:
         return simple[0] if isinstance(simple, tuple) else simple
     kind, bits = simple.dtype.kind, 8 * simple.dtype.itemsize
     if kind == "c":
-        return simple.tobytes()
+        return {"bytes": simple.tobytes(), "align": simple.dtype.itemsize}
     return {"bool" if kind == "b" else f"{kind}{bits}": simple.item()}
 
 
