@@ -119,7 +119,7 @@ bool handle_band_sums(Client *client, const BandSumsRequest *request, Pack *resu
     Each edges = {0};
     uint64_t count = 0;
     unsigned skip = 0;
-    if (!inputs_open(&inputs, client, request, error) ||
+    if (!inputs_open(&inputs, client, QUEUE_OF_REQUEST, error) ||
         !field_choose(request, nonfinite, NONFINITE, &skip, error) ||
         !pairs_decode(&inputs, &(PairsFields){PAIRS_FIELDS(FIELD_COPY)}, &params.pairs, error) ||
         !records_decode(&inputs, request->peaks, &params, &count, error) ||

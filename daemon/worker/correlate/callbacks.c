@@ -81,8 +81,9 @@ static bool callback_decode(Inputs *inputs, Value map, bool stores, SampleType t
     if (!callback)
         return fail_memory(error);
     *(stores ? &inputs->store : &inputs->load) = callback;
-    if (stores)
-        client_note_output(inputs->client, 0);
+    /* A callback may write to any of the client's buffers. */
+    client_note_output(inputs->client, 0);
+    inputs_forbid_repeat(inputs);
     callback->source = fields.source;
     callback->name = fields.name;
     callback->params_global = fields.params_global;

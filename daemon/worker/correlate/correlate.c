@@ -75,7 +75,7 @@ bool handle_correlate(Client *client, const CorrelateRequest *request, Pack *res
     Pairs *pairs = &correlation.pairs;
     uint32_t length = 0;
     unsigned stacked = 0;
-    if (!inputs_open(&inputs, client, request, error) ||
+    if (!inputs_open(&inputs, client, QUEUE_OF_REQUEST, error) ||
         !pairs_decode(&inputs, &(PairsFields){PAIRS_FIELDS(FIELD_COPY)}, pairs, error) ||
         !window_decode(&inputs, request, &correlation, &length, error) ||
         !stack_decode(request, pairs, &stacked, error))

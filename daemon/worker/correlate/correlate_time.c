@@ -84,7 +84,7 @@ bool handle_correlate_time(Client *client, const CorrelateTimeRequest *request, 
     CLEANUP(overlap_free) OverlapSave overlap = {.scale = {1}, .weights = {1}};
     const OutputFields output = {OUTPUT_FIELDS(FIELD_COPY)};
     Correlation correlation = {0};
-    if (!inputs_open(&inputs, client, request, error) ||
+    if (!inputs_open(&inputs, client, QUEUE_OF_REQUEST, error) ||
         !series_decode(&inputs, request, &overlap, error) ||
         !window_decode(request, &overlap, error) ||
         !lists_decode(&inputs, request, &overlap, error))

@@ -74,8 +74,11 @@ static bool port_decode(Inputs *inputs, const FftRequest *request, Transform *tr
         return false;
     bool in_place = transform->shape.type == FFT_C2C && port->address == transform->input.address &&
                     port->stride == transform->input.stride;
+    if (!in_place)
+        return inputs_write(inputs, region, &port->address, error);
     client_note_output(inputs->client, region.buffer);
-    return in_place || inputs_write(inputs, region, &port->address, error);
+    inputs_forbid_repeat(inputs);
+    return true;
 }
 
 bool handle_fft(Client *client, const FftRequest *request, Pack *result, Error *error) {
@@ -83,7 +86,8 @@ bool handle_fft(Client *client, const FftRequest *request, Pack *result, Error *
     CLEANUP(inputs_close) Inputs inputs = {0};
     Transform transform = {.batch = request->has.batch ? request->batch : 1};
     const Shape *shape = &transform.shape;
-    if (!inputs_open(&inputs, client, request, error) || !kind_decode(request, &transform, error))
+    if (!inputs_open(&inputs, client, QUEUE_OF_REQUEST, error) ||
+        !kind_decode(request, &transform, error))
         return false;
     if (!lengths_decode(request->shape, &transform.shape, error))
         return fail_within(error, "field 'shape'");

@@ -27,7 +27,7 @@ bool handle_from_knots(Client *client, const FromKnotsRequest *request, Pack *re
     (void)result;
     CLEANUP(inputs_close) Inputs inputs = {0};
     RowsFields out;
-    if (!inputs_open(&inputs, client, request, error))
+    if (!inputs_open(&inputs, client, QUEUE_OF_REQUEST, error))
         return false;
     if (!rows_fields_decode(request->out, &out, error))
         return fail_field(error, "out");

@@ -2,6 +2,19 @@
 
 #include <inttypes.h>
 
+bool inputs_open(Inputs *inputs, Client *client, QueueFields fields, Error *error) {
+    inputs->client = client;
+    if (!client_set_timeout(client, fields.has.timeout_ms, fields.timeout_ms, error) ||
+        !client_stream(client, fields.has.stream, fields.stream, &inputs->stream, error))
+        return false;
+    stream_task(inputs->stream)->repeatable = true;
+    return true;
+}
+
+void inputs_forbid_repeat(Inputs *inputs) {
+    stream_task(inputs->stream)->repeatable = false;
+}
+
 void inputs_close(Inputs *inputs) {
     callback_close(inputs->load, inputs->stream);
     callback_close(inputs->store, inputs->stream);

@@ -23,11 +23,14 @@ typedef struct {
     Callback *load, *store;
 } Inputs;
 
-/* Works on any request with QUEUE_FIELDS. */
-#define inputs_open(inputs, owner, request, error)                                         \
-    ((inputs)->client = (owner),                                                           \
-     client_set_timeout(owner, (request)->has.timeout_ms, (request)->timeout_ms, error) && \
-         client_stream(owner, (request)->has.stream, (request)->stream, &(inputs)->stream, error))
+FIELDS(QueueFields, queue_fields, QUEUE_FIELDS)
+
+/*
+ * An output may not overlap an input, so this marks the task as one that can be run again. A
+ * request for which that does not hold must call inputs_forbid_repeat.
+ */
+bool inputs_open(Inputs *inputs, Client *client, QueueFields fields, Error *error);
+void inputs_forbid_repeat(Inputs *inputs);
 void inputs_close(Inputs *inputs);
 /* Uploads what was staged. */
 bool inputs_send(Inputs *inputs, Error *error);
@@ -63,3 +66,4 @@ bool region_decode_packed(Value map, Region *region, Error *error);
 /* Copies a group of fields out of any `request` that has them: (Group){GROUP_FIELDS(FIELD_COPY)}.
  */
 #define FIELD_COPY(name, type, need) .name = request->name, .has.name = request->has.name,
+#define QUEUE_OF_REQUEST ((QueueFields){QUEUE_FIELDS(FIELD_COPY)})

@@ -77,7 +77,7 @@ bool handle_norms(Client *client, const NormsRequest *request, Pack *result, Err
     if (!request->norm && !request->scale && !request->edges)
         return fail(error, ERR_BAD_ARGUMENT,
                     "expected at least one of 'norm', 'scale' and 'edges'");
-    if (!inputs_open(&inputs, client, request, error) ||
+    if (!inputs_open(&inputs, client, QUEUE_OF_REQUEST, error) ||
         !templates_decode(&inputs, request, &params, error) ||
         !weights_decode(&inputs, request->weights, &params, error) ||
         !bands_decode(&inputs, request, &params, error))
