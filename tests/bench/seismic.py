@@ -1,8 +1,8 @@
 """Times template matching on a day of seismic channels, through kiln and as CuPy would do it.
 
-Every side starts from float32 samples on the device, computes Pearson's coefficient of each template
-on each channel, averages the channels with the template's shifts, and ends with clustered peaks on
-the host. It starts a private daemon from the build in $KILN_BUILD (default: build/).
+Every side starts from float32 samples on the device, computes Pearson's coefficient of each
+template on each channel, averages the channels with the template's shifts, and ends with clustered
+peaks on the host. It starts a private daemon from the build in $KILN_BUILD (default: build/).
 """
 
 import argparse
