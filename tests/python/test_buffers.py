@@ -162,3 +162,16 @@ def test_assignment_and_reshape(gpu):
     assert gpu.upload(buffer).read().tolist() == [[0, 2, 2], [0, 2, 5]]
     with pytest.raises(kiln.BadArgumentError, match="type and shape"):
         buffer[0] = gpu.alloc(3, np.int32)
+
+
+def test_masked_elements_become_nan_or_are_refused(gpu):
+    counts = np.ma.masked_equal([1, -999, 3], -999)
+    expected = [1, np.nan, 3]
+    np.testing.assert_array_equal(gpu.upload(counts, np.float32).read(), expected)
+    np.testing.assert_array_equal(gpu.upload([counts * 1.0] * 2).read(), [expected] * 2)
+    buffer = gpu.alloc(3, np.float32)
+    buffer.write(counts * 1.0)
+    np.testing.assert_array_equal(buffer.read(), expected)
+    with pytest.raises(kiln.BadArgumentError, match="masked"):
+        gpu.upload(counts)
+    assert gpu.upload(counts[::2]).read().tolist() == [1, 3]

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
 from .errors import BadArgumentError
@@ -72,18 +73,41 @@ class DeviceArray:
         return None if strides is None else list(strides)
 
     def __len__(self) -> int:
-        return len(self.array)
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> DeviceArray:
+        return DeviceArray(self.array[rows])
+
+    def reshape(self, shape: tuple[int, ...]) -> DeviceArray:
+        return DeviceArray(self.array.reshape(shape))
+
+    def to_host(self) -> NDArray[Any]:
+        """For short lists of settings, which travel inside a request."""
+        return np.array(self.array.tolist(), self.dtype).reshape(self.shape)
 
     def matches(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
         """Whether its bytes are those of a C-contiguous array of that shape and type."""
         return self.is_contiguous and (self.shape, self.dtype) == (shape, dtype)
 
-    def adopt(self, buffer: object) -> Any:
-        """The buffer as an array of this one's library, which can then convert between the two."""
+    @property
+    def library(self) -> Any:
+        """The package that made the array, which kiln leaves to compute with it."""
         for family in type(self.array).__mro__:
-            library = sys.modules.get(family.__module__.partition(".")[0])
-            if library and hasattr(library, "from_dlpack"):
-                return library.from_dlpack(buffer)
+            package = sys.modules.get(family.__module__.partition(".")[0])
+            if hasattr(package, "from_dlpack"):
+                return package
         raise BadArgumentError(
             f"a {type(self.array).__name__} must be contiguous, with the buffer's type and shape"
         )
+
+    def largest_in_rows(self, columns: slice) -> NDArray[np.float64]:
+        """The greatest finite magnitude among those columns of each row of a matrix."""
+        part = self.array[:, columns]
+        if 0 in part.shape:
+            return np.zeros(len(self))
+        finite = self.library.nan_to_num(abs(part), nan=0.0, posinf=0.0)
+        return np.array(self.library.amax(finite, axis=1).tolist())
+
+    def times(self, buffer: object) -> DeviceArray:
+        """A new array: this one multiplied by a buffer that broadcasts against it."""
+        return DeviceArray(self.array * self.library.from_dlpack(buffer))

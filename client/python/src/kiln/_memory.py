@@ -325,13 +325,6 @@ Data = Buffer | DeviceArray | ArrayLike
 """What kiln can copy from. Any array of CuPy, PyTorch or their like is accepted as well."""
 
 
-def as_data(data: Data) -> Buffer | DeviceArray | NDArray[Any]:
-    """`data` as something with a NumPy `dtype` and a `shape`, wherever its memory is."""
-    if isinstance(data, Buffer | DeviceArray):
-        return data
-    return DeviceArray(data) if is_device_array(data) else np.asanyarray(data)
-
-
 def _allocate(
     session: Session, shape: tuple[int, ...], dtype: np.dtype[Any], kind: Kind, exportable: bool
 ) -> Buffer:
@@ -362,8 +355,11 @@ class MemorySession(Session):
         self, data: Data, dtype: DTypeLike | None = None, *, kind: Kind = "device"
     ) -> Buffer:
         """A new buffer with a copy of an array, or of anything that NumPy makes one from."""
-        elsewhere = isinstance(data, Buffer | DeviceArray) or is_device_array(data)
-        source = as_data(data) if elsewhere else as_array(data, dtype)
+        source: Buffer | DeviceArray | NDArray[Any]
+        if isinstance(data, Buffer | DeviceArray):
+            source = data
+        else:
+            source = DeviceArray(data) if is_device_array(data) else as_array(data, dtype)
         buffer = self.alloc(source.shape, source.dtype if dtype is None else dtype, kind=kind)
         if isinstance(source, DeviceArray):
             buffer._exchange(True, source, None, 0)  # any cast is allowed, as in numpy.asarray

@@ -133,7 +133,7 @@ def exchange(buffer: Buffer, array: DeviceArray, *, into_buffer: bool) -> None:
             context.synchronize()
         device.context.copy(*(ends if into_buffer else ends[::-1]), buffer.nbytes)
     else:
-        shared = array.adopt(buffer)
+        shared = array.library.from_dlpack(buffer)
         home.synchronize()
         shared[...] = array.array
     for context in {home, device.context}:

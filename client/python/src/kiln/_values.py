@@ -37,8 +37,25 @@ def dimensions(shape: Shape) -> tuple[int, ...]:
     return tuple(map(operator.index, lengths))
 
 
+def has_mask(data: object) -> bool:
+    if isinstance(data, list | tuple):
+        return any(has_mask(row) for row in data if not isinstance(row, int | float))
+    # The class is asked first, as np.ma is imported only when it is used.
+    return hasattr(data, "_mask") and bool(np.ma.is_masked(data))
+
+
 def as_array(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
-    """`data` as the device reads it: contiguous and in the host's byte order."""
+    """`data` as the device reads it: contiguous, in the host's byte order, and NaN where masked."""
+    if isinstance(data, list | tuple) and has_mask(data):
+        data = np.stack([as_array(row, dtype) for row in data])
+    elif has_mask(data):
+        masked: Any = np.ma.asarray(data, dtype)
+        if masked.dtype.kind not in "fc":
+            raise BadArgumentError(
+                f"masked elements become NaN, which {masked.dtype} cannot hold;"
+                " choose a float type, or a value with filled()"
+            )
+        data = masked.filled(np.nan)
     array = np.asarray(memoryview(data) if isinstance(data, bytes) else data, dtype)
     return np.asarray(array, device_dtype(array.dtype), order="C")
 
