@@ -178,6 +178,9 @@ typedef struct kiln_compile_options {
     const char *const *names; /* C++ name expressions, such as "scale<float>" */
     uint32_t timeout_ms;
     bool no_load; /* the module serves kiln_fetch only */
+    /* With either of these, #include also finds this process's files, as it would for g++. */
+    const char *path;                   /* the file that the source was read from */
+    const char *const *include_folders; /* as for -I */
 } kiln_compile_options;
 
 typedef struct kiln_link_options {

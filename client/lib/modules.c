@@ -1,6 +1,7 @@
 /* Compiling and linking, kernels and globals. */
 #include <search.h>
 
+#include "client/lib/files.h"
 #include "client/lib/state.h"
 
 static const char *const format_names[] = {"source", "ptx", "cubin", "fatbin", "ltoir"};
@@ -54,36 +55,70 @@ static kiln_code pack_format(kiln *k, Pack *pack, const char *key, kiln_format f
     return KILN_OK;
 }
 
-/* Packs what belongs to one source, and leaves the rest of the options in `*options`. */
-static kiln_code pack_source_options(kiln *k, Pack *pack, const kiln_compile_options *given,
-                                     kiln_compile_options *options) {
-    kiln_code code = options_copy(k, options, sizeof *options, given);
+/* Packs what belongs to one source. */
+static kiln_code pack_source_options(kiln *k, Pack *pack, const kiln_compile_options *options,
+                                     const Files *files) {
     pack_texts(pack, "options", options->options);
     pack_texts(pack, "names", options->names);
+    files_pack(files, pack);
     if (!options->headers)
-        return code;
+        return KILN_OK;
     pack_map(pack, "headers");
     for (const kiln_header *header = options->headers; header->name; header++) {
         if (LACKS(k, header->text))
             return KILN_BAD_ARGUMENT;
         pack_key(pack, str_from(header->name));
-        pack_text(pack, NULL, header->text);
+        pack_bin(pack, NULL, header->text, strlen(header->text));
     }
     pack_end(pack);
-    return code;
+    return KILN_OK;
 }
 
+/* One input of a build. `files` is NULL unless it is a source with a path or include folders. */
+typedef struct {
+    Str data;
+    kiln_compile_options options;
+    Files *files;
+} Input;
+
+static kiln_code input_open(kiln *k, Str data, const kiln_compile_options *given, Input *input) {
+    *input = (Input){data};
+    kiln_code code = options_copy(k, &input->options, sizeof input->options, given);
+    const kiln_compile_options *options = &input->options;
+    Error error = {0};
+    if (code || (!options->path && !options->include_folders) ||
+        files_open(data, options->path, options->include_folders, &input->files, &error))
+        return code;
+    return report_error(k, &error);
+}
+
+/*
+ * Sends a build. `*module` stays 0 without a failure if the daemon's answer led to more files, and
+ * the build must then be sent again.
+ */
 static kiln_code build_finish(kiln *k, Pack *pack, uint32_t timeout_ms, bool no_load,
-                              kiln_module *module) {
+                              const Input *inputs, size_t count, kiln_module *module) {
     pack_nonzero(pack, "timeout_ms", timeout_ms);
     if (no_load)
         pack_bool(pack, "load", false);
     report_log(k, (Str){0});
     Value result = NULL;
     kiln_code code = connection_call(k, &result);
-    *module = map_u64(result, "module");
+    kiln_module made = map_u64(result, "module");
+    *module = 0;
     if (code)
         return code;
+    bool found = false;
+    bool answered = true;
+    Error error = {0};
+    for (size_t i = 0; i < count && answered; i++)
+        answered = !inputs[i].files ||
+                   files_answer(inputs[i].files, map_array(result, "missing"), &found, &error);
+    if (found || !answered) {
+        code = kiln_free(k, made);
+        return answered ? code : report_error(k, &error);
+    }
+    *module = made;
     report_log(k, map_str(result, "log"));
     k->build = (kiln_build){map_bool(result, "cached"), map_f64(result, "wall_ms")};
     return KILN_OK;
@@ -93,15 +128,22 @@ kiln_code kiln_compile(kiln *k, const char *source, const kiln_compile_options *
                        kiln_module *module) {
     if (LACKS(k, source) || LACKS(k, module))
         return KILN_BAD_ARGUMENT;
-    Pack *pack = connection_request(k, "compile");
-    pack_text(pack, "source", source);
-    kiln_compile_options own;
-    kiln_code code = pack_source_options(k, pack, options, &own);
-    return code ? code : build_finish(k, pack, own.timeout_ms, own.no_load, module);
+    Input input;
+    kiln_code code = input_open(k, str_from(source), options, &input);
+    for (*module = 0; !code && !*module;) {
+        Pack *pack = connection_request(k, "compile");
+        pack_bin(pack, "source", input.data.data, input.data.size);
+        code = pack_source_options(k, pack, &input.options, input.files);
+        if (!code)
+            code = build_finish(k, pack, input.options.timeout_ms, input.options.no_load, &input, 1,
+                                module);
+    }
+    files_free(input.files);
+    return code;
 }
 
 static kiln_code link_finish(kiln *k, Pack *pack, const kiln_link_options *given,
-                             kiln_module *module) {
+                             const Input *inputs, size_t count, kiln_module *module) {
     kiln_link_options options;
     kiln_code code = options_copy(k, &options, sizeof options, given);
     if (options.jit) {
@@ -116,21 +158,26 @@ static kiln_code link_finish(kiln *k, Pack *pack, const kiln_link_options *given
             pack_place(pack, symbol->name, symbol->place);
         pack_end(pack);
     }
-    return code ? code : build_finish(k, pack, options.timeout_ms, options.no_load, module);
+    return code ? code
+                : build_finish(k, pack, options.timeout_ms, options.no_load, inputs, count, module);
 }
 
-static kiln_code pack_input(kiln *k, Pack *pack, const kiln_input *input) {
-    if (LACKS(k, input->data))
+static kiln_code link_input_open(kiln *k, const kiln_input *given, Input *input) {
+    if (LACKS(k, given->data))
         return KILN_BAD_ARGUMENT;
-    bool text = input->format == KILN_SOURCE || input->format == KILN_PTX;
+    bool text = given->format == KILN_SOURCE || given->format == KILN_PTX;
+    Str data = {given->data, given->size || !text ? given->size : strlen(given->data)};
+    return input_open(k, data, given->compile, input);
+}
+
+static kiln_code pack_input(kiln *k, Pack *pack, const kiln_input *given, const Input *input) {
     pack_map(pack, NULL);
-    pack_bin(pack, "data", input->data, input->size || !text ? input->size : strlen(input->data));
-    if (input->name)
-        pack_text(pack, "name", input->name);
-    kiln_compile_options unused;
-    kiln_code code = pack_format(k, pack, "kind", input->format);
+    pack_bin(pack, "data", input->data.data, input->data.size);
+    if (given->name)
+        pack_text(pack, "name", given->name);
+    kiln_code code = pack_format(k, pack, "kind", given->format);
     if (!code)
-        code = pack_source_options(k, pack, input->compile, &unused);
+        code = pack_source_options(k, pack, &input->options, input->files);
     pack_end(pack);
     return code;
 }
@@ -139,13 +186,24 @@ kiln_code kiln_link(kiln *k, const kiln_input *inputs, size_t count,
                     const kiln_link_options *options, kiln_module *module) {
     if (LACKS(k, inputs) || LACKS(k, module))
         return KILN_BAD_ARGUMENT;
-    Pack *pack = connection_request(k, "link");
-    pack_array(pack, "inputs");
+    CLEANUP(pointer_free) Input *own = calloc(count + 1, sizeof *own);
+    if (!own)
+        return report_no_memory(k);
     kiln_code code = KILN_OK;
     for (size_t i = 0; i < count && !code; i++)
-        code = pack_input(k, pack, &inputs[i]);
-    pack_end(pack);
-    return code ? code : link_finish(k, pack, options, module);
+        code = link_input_open(k, &inputs[i], &own[i]);
+    for (*module = 0; !code && !*module;) {
+        Pack *pack = connection_request(k, "link");
+        pack_array(pack, "inputs");
+        for (size_t i = 0; i < count && !code; i++)
+            code = pack_input(k, pack, &inputs[i], &own[i]);
+        pack_end(pack);
+        if (!code)
+            code = link_finish(k, pack, options, own, count, module);
+    }
+    for (size_t i = 0; i < count; i++)
+        files_free(own[i].files);
+    return code;
 }
 
 kiln_code kiln_load(kiln *k, const void *data, size_t size, const kiln_link_options *options,
@@ -154,7 +212,7 @@ kiln_code kiln_load(kiln *k, const void *data, size_t size, const kiln_link_opti
         return KILN_BAD_ARGUMENT;
     Pack *pack = connection_request(k, "load");
     pack_bin(pack, "data", data, size ? size : strlen(data));
-    return link_finish(k, pack, options, module);
+    return link_finish(k, pack, options, NULL, 0, module);
 }
 
 const kiln_build *kiln_build_info(const kiln *k) {
