@@ -17,7 +17,8 @@
 
 #define COMPILE_FIELDS(F) \
     F(source, STR, REQUIRED) F(options, ARRAY, OPTIONAL) F(headers, MAP, OPTIONAL) \
-    F(names, ARRAY, OPTIONAL) F(load, BOOL, OPTIONAL) F(timeout_ms, U32, OPTIONAL)
+    F(names, ARRAY, OPTIONAL) F(load, BOOL, OPTIONAL) F(timeout_ms, U32, OPTIONAL) \
+    F(files, MAP, OPTIONAL)
 #define LOAD_FIELDS(F) \
     F(data, BIN, REQUIRED) F(jit, MAP, OPTIONAL) F(timeout_ms, U32, OPTIONAL)
 #define LINK_FIELDS(F) \

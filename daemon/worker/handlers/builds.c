@@ -71,6 +71,13 @@ static bool client_build(Client *client, Pack *build, bool load, bool has_timeou
     bool built = artifact_of_build(&client->task, build, timeout_ms, &artifact, error);
     /* The supervisor times the compiler. From here on the deadline bounds the load. */
     task_set_timeout(&client->task, timeout_ms);
+    if (built)
+        build_add_array(result, "missing", artifact->fields.missing);
+    if (built && artifact->fields.incomplete) {
+        artifact_free(artifact);
+        object_discard(client, object);
+        return true;
+    }
     if (built) {
         pack_bool(result, "cached", artifact->cached && !client->compiled_anew);
         client->compiled_anew |= !artifact->cached;
@@ -92,6 +99,8 @@ bool handle_compile(Client *client, const CompileRequest *request, Pack *result,
     build_add_array(&build, "options", request->options);
     build_add_map(&build, "headers", request->headers);
     build_add_array(&build, "names", request->names);
+    if (request->files)
+        pack_object(&build, "files", request->files);
     return client_build(client, &build, load, request->has.timeout_ms, request->timeout_ms, result,
                         error);
 }
