@@ -3,45 +3,18 @@
 
 #include <math.h>
 
+#include "daemon/correlate/distance.h"
 #include "daemon/correlate/sizes.h"
-#include "daemon/correlate/slice.h"
 
 typedef struct {
     Slicer slicer;
     Sink *sink;
     Peaks *peaks;
-    uint64_t distance; /* for CLUSTER_DISTANCE, or zero */
-    Record held;       /* that rule's candidate, or a void record */
+    Thinner thinner; /* its distance is zero unless that is the rule */
 } Run;
 
 static void run_close(Run *run) {
     slicer_close(&run->slicer);
-}
-
-/*
- * PyCBC's findchirp rule, over sorted records that follow a free place. A record within the
- * distance of the one held replaces it if it is louder; any other lets it out as a peak. Returns
- * how many peaks it has left from the free place on.
- */
-static size_t records_thin(Run *run, Record *room, size_t count, bool last) {
-    Record *held = &run->held;
-    bool by_real = run->peaks->by_real;
-    size_t kept = 0;
-    for (size_t i = 1; i <= count; i++) {
-        Record record = room[i];
-        bool near = held->index != RECORD_VOID && record.template_index == held->template_index &&
-                    record.segment_index == held->segment_index &&
-                    record.index - held->index <= run->distance;
-        if (!near && held->index != RECORD_VOID)
-            room[kept++] = *held;
-        if (!near || record_height(&record, by_real) > record_height(held, by_real))
-            *held = record;
-    }
-    if (last && held->index != RECORD_VOID) {
-        room[kept++] = *held;
-        held->index = RECORD_VOID;
-    }
-    return kept;
 }
 
 /* Adds the slice's list to the peaks. Unless it is the `last` of its rows, more of them follows. */
@@ -49,16 +22,16 @@ static bool list_fetch(Run *run, const Report *report, size_t count, bool last, 
     Record *room = NULL;
     if (!peaks_reserve(run->peaks, count + 1, &room, error))
         return false;
-    Record *records = room + (run->distance > 0);
+    Record *records = room + (run->thinner.distance > 0);
     if (count <= REPORT_RECORDS)
         memcpy(records, report->records, count * sizeof *records);
     else if (!stream_download(run->slicer.stream, records, run->sink->list, count * sizeof *records,
                               error))
         return false;
-    if (run->distance) {
+    if (run->thinner.distance) {
         if (!records_sort(records, count, error))
             return false;
-        count = records_thin(run, room, count, last);
+        count = distance_thin(&run->thinner, room, count, run->peaks->by_real, last);
         run->peaks->total += count;
     }
     return peaks_commit(run->peaks, count, error);
@@ -87,7 +60,8 @@ static bool slice_max(Run *run, Error *error) {
 static bool peaks_list(Run *run, uint64_t from, uint64_t to, Report *report, Error *error) {
     run->sink->list_from = (u32)from;
     run->sink->list_to = (u32)min_u64(to, RECORD_VOID);
-    run->sink->list_height = run->peaks->cut && !run->distance ? run->peaks->height : -INFINITY;
+    run->sink->list_height =
+        run->peaks->cut && !run->thinner.distance ? run->peaks->height : -INFINITY;
     return slicer_run(&run->slicer, report, error);
 }
 
@@ -104,19 +78,36 @@ static bool row_list_in_parts(Run *run, Error *error) {
     return true;
 }
 
+/* The walk's records are more than the distance apart, so thinning them again only counts them. */
+static bool slice_walk(Run *run, const Scratch *rows, Error *error) {
+    for (uint64_t first = run->sink->first_row; first < run->sink->first_row + run->sink->rows;) {
+        Report report;
+        if (!distance_walk(&run->slicer, rows, &first, &report, error) ||
+            !list_fetch(run, &report, report.totals.listed, true, error))
+            return false;
+    }
+    return true;
+}
+
 /* If the list overflows, the slice shrinks and is run again. */
 static bool slice_peaks(Run *run, Error *error) {
     Sink *sink = run->sink;
+    CLEANUP(scratch_release) Scratch rows = {0};
     Report report;
     for (;;) {
         if (!peaks_list(run, 0, RECORD_VOID, &report, error))
             return false;
-        if (report.totals.listed <= sink->capacity || sink->rows == 1)
+        if (run->thinner.distance && distance_is_crowded(&run->slicer, report.totals.listed) &&
+            !distance_rows_acquire(&run->slicer, &rows, error))
+            return false;
+        if (rows.address || report.totals.listed <= sink->capacity || sink->rows == 1)
             break;
         sink->rows = (u32)items_within(sink->rows, divide_up(report.totals.listed, sink->capacity));
     }
-    run->peaks->total += run->distance ? 0 : report.totals.total;
+    run->peaks->total += run->thinner.distance ? 0 : report.totals.total;
     run->peaks->nonfinite += report.totals.nonfinite;
+    if (rows.address)
+        return slice_walk(run, &rows, error);
     return report.totals.listed <= sink->capacity
                ? list_fetch(run, &report, report.totals.listed, true, error)
                : row_list_in_parts(run, error);
@@ -135,14 +126,14 @@ bool correlate_rows(const Correlation *correlation, uint64_t first, uint64_t cou
                     Stream *stream, Error *error) {
     if (!count)
         return true;
-    CLEANUP(run_close) Run run = {.peaks = peaks, .held.index = RECORD_VOID};
+    CLEANUP(run_close) Run run = {.peaks = peaks, .thinner.held.index = RECORD_VOID};
     if (!slicer_open(&run.slicer, correlation, count, stream, error))
         return false;
     Sink *sink = run.sink = &run.slicer.params.sink;
     if (output_has_records(correlation->output))
         peaks->by_real = correlation->measure == MEASURE_REAL;
     if (correlation->output == OUTPUT_PEAKS && correlation->cluster_rule == CLUSTER_DISTANCE)
-        run.distance = correlation->cluster;
+        run.thinner.distance = correlation->cluster;
     uint64_t next = run.slicer.rows_max;
     for (uint64_t done = 0; done < count; done += sink->rows) {
         sink->first_row = first + done;

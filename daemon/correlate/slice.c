@@ -57,6 +57,7 @@ bool slicer_open(Slicer *slicer, const Correlation *correlation, uint64_t rows, 
                                  .first_template = correlation->first_template,
                                  .first_segment = correlation->first_segment,
                                  .skip_nonfinite = correlation->skip_nonfinite,
+                                 .may_vanish = correlation->may_vanish,
                                  .thresholds = correlation->thresholds.values,
                                  .threshold = correlation->threshold};
     uint64_t pairs = rows * pairs_per_row(&correlation->pairs);

@@ -21,6 +21,7 @@ static const char *const DEFAULT_ROWS[] = {
     "max:2^22", "max:1000", "max:48000", "max:1000000", "max:65537",
     "peaks:2^10", "peaks:2^12", "peaks:2^14", "peaks:2^16", "peaks:2^18", "peaks:2^20", "peaks:2^22",
     "square:2^12", "segments:2^20", "bank:2^20", "band32:2^20", "band128:2^20", "crowded:2^20",
+    "host:2^20", "written:2^20", "pinned:2^20", "distance:2^20", "glitch:2^20",
     "complex:2^8", "complex:2^12", "complex:2^16", "complex:2^20", "complex:48000",
     "radar", "radar-p99", "neighbour"};
 // clang-format on
@@ -121,13 +122,13 @@ static bool other_build_measure(Plan *plan) {
     }
     close(ends[1]);
     FILE *lines = fdopen(ends[0], "r");
-    size_t count = 0;
-    for (char line[512]; lines && count < plan->count && fgets(line, sizeof line, lines);) {
+    for (char line[512]; lines && fgets(line, sizeof line, lines);) {
         const char *value = strstr(line, "\tkiln\t");
-        if (value)
-            plan->rows[count++].figures[CONTENDER_OTHER] = strtod(value + 6, NULL);
+        for (size_t i = 0; value && i < plan->count; i++)
+            if (str_is((Str){line, strcspn(line, "\t")}, plan->rows[i].name))
+                plan->rows[i].figures[CONTENDER_OTHER] = strtod(value + 6, NULL);
     }
-    bool ok = process_wait(child, 60000) == 0 && count == plan->count;
+    bool ok = lines && process_wait(child, 60000) == 0;
     if (lines)
         fclose(lines);
     return ok;
@@ -170,7 +171,7 @@ static void row_print(const Plan *plan, const Row *row) {
 
 static bool rows_measure(Plan *plan, Daemon *daemon, Error *error) {
     setenv("KILN_SOCKET", daemon->socket, 1);
-    Bench bench = {.k = bench_connect(), .seed = random_u64()};
+    Bench bench = {.k = bench_connect(), .seed = random_u64(), .foreign = plan->build};
     if (test_on_gpu())
         searches_prepare(&bench, plan->rows, plan->count, plan->baselines);
     bool ok = daemon_wait_spare(daemon, error);

@@ -50,6 +50,7 @@ typedef struct {
 typedef struct {
     kiln *k;
     uint64_t seed;
+    bool foreign; /* it times another build than this one */
     kiln_buffer data, dense, records;
     const kiln_peak *mapped; /* the memory of `records` */
 } Bench;

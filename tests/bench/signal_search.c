@@ -8,6 +8,9 @@
 
 enum { TEMPLATES_MAX = 1 << 20, N_MAX = 1 << 22, REPEATS = 11, CLUSTER_MAX = 4096 };
 
+/* Where the templates lie when the clock starts. */
+typedef enum { BANK_DEVICE, BANK_STREAMED, BANK_WRITTEN, BANK_PINNED } BankPlace;
+
 struct Kind {
     const char *name, *description;
     kiln_output_kind output;
@@ -15,7 +18,8 @@ struct Kind {
     uint32_t segments;  /* more than one divide the templates among them */
     uint32_t templates; /* if not 1 GiB of them */
     uint32_t narrow;    /* the band has n over this many bins */
-    bool mapped, uneven;
+    bool mapped, uneven, by_distance;
+    BankPlace place;
 };
 
 static const Kind KINDS[] = {
@@ -23,12 +27,22 @@ static const Kind KINDS[] = {
     {"mapped", "`max` into a mapped buffer", KILN_OUTPUT_MAX, .mapped = true},
     {"peaks", "clustered `peaks` at 5.5 σ", KILN_OUTPUT_PEAKS, 5.5},
     {"crowded", "the same at 4 σ", KILN_OUTPUT_PEAKS, 4},
+    {"distance", "`peaks` at 5.5 σ, clustered by distance", KILN_OUTPUT_PEAKS, 5.5,
+     .by_distance = true},
+    {"glitch", "the same at 3 σ, which 1% of the samples pass", KILN_OUTPUT_PEAKS, 3,
+     .by_distance = true},
     {"segments", "`peaks` with 8 segments", KILN_OUTPUT_PEAKS, 5.5, 8},
     {"square", "`peaks`, 512 templates by 512 segments", KILN_OUTPUT_PEAKS, 5.5, 512, 512},
     {"bank", "`peaks` with 6 segments and a band for each template", KILN_OUTPUT_PEAKS, 5.5, 6,
      .uneven = true},
     {"band32", "`peaks` in a band of n/32", KILN_OUTPUT_PEAKS, 5.5, .narrow = 32},
     {"band128", "`peaks` in a band of n/128", KILN_OUTPUT_PEAKS, 5.5, .narrow = 128},
+    {"host", "`peaks` with the bank in host memory", KILN_OUTPUT_PEAKS, 5.5,
+     .place = BANK_STREAMED},
+    {"written", "the same by `write` and then `peaks`", KILN_OUTPUT_PEAKS, 5.5,
+     .place = BANK_WRITTEN},
+    {"pinned", "the same by `copy` from a mapped buffer", KILN_OUTPUT_PEAKS, 5.5,
+     .place = BANK_PINNED},
     {"complex", "`complex` rows", KILN_OUTPUT_COMPLEX},
 };
 
@@ -39,7 +53,8 @@ void kinds_print(void) {
 
 /* At least 1 GiB of one-sided templates, or as many as one request returns; 512 of them at 2^20. */
 static bool problem_shape(const Kind *kind, uint32_t n, Problem *problem) {
-    *problem = (Problem){n, kind->narrow ? n / kind->narrow : n / 2 + 1, n == 1 << 20 ? 512 : 1,
+    *problem = (Problem){n, kind->narrow ? n / kind->narrow : n / 2 + 1,
+                         n == 1 << 20 && kind->place == BANK_DEVICE ? 512 : 1,
                          kind->segments ? kind->segments : 1};
     while (problem->length && problem->count < TEMPLATES_MAX &&
            8ULL * problem->length * problem->count < GIB)
@@ -73,12 +88,17 @@ typedef struct {
     kiln_peaks *peaks;
     uint32_t *bins;
     float *scales;
+    void *bank;         /* a copy of the templates in host memory, or */
+    kiln_buffer pinned; /* in a mapped buffer */
 } Request;
 
 static void request_free(Request *request) {
     free(request->peaks);
     free(request->bins);
     free(request->scales);
+    free(request->bank);
+    if (request->pinned)
+        kiln_free(request->k, request->pinned);
 }
 
 /* The deviation of the real part of z, for so many bins that are uniform in a square. */
@@ -118,12 +138,39 @@ static void request_make(Request *request, const Bench *bench, const Row *row) {
         request_make_uneven(request, problem);
     if (kind->output == KILN_OUTPUT_PEAKS) {
         options->threshold = kind->sigmas * (kind->uneven ? 1 : noise_deviation(problem.length));
+        options->clustering = kind->by_distance ? KILN_CLUSTERING_DISTANCE : KILN_CLUSTERING_BLOCKS;
         options->cluster = (uint32_t)min_u64(max_u64(problem.n / 8, 1), CLUSTER_MAX);
+    }
+}
+
+static size_t bank_size(const Request *request) {
+    return 8ULL * request->options.templates.count * request->options.templates.length;
+}
+
+static void bank_move(Request *request, BankPlace place) {
+    kiln *k = request->k;
+    kiln_rows *rows = &request->options.templates;
+    void *bank = NULL;
+    if (place == BANK_PINNED)
+        require_kiln(k, kiln_alloc_host(k, bank_size(request), &request->pinned, &bank));
+    else
+        bank = request->bank = malloc(bank_size(request));
+    require_kiln(k, kiln_read(k, rows->buffer, rows->offset, bank, bank_size(request)));
+    if (place == BANK_STREAMED) {
+        request->options.host_templates = bank;
+        *rows = (kiln_rows){.count = rows->count, .length = rows->length};
     }
 }
 
 static void request_run(void *context) {
     Request *request = context;
+    kiln *k = request->k;
+    kiln_rows rows = request->options.templates;
+    if (request->pinned)
+        require_kiln(
+            k, kiln_copy(k, rows.buffer, rows.offset, request->pinned, 0, bank_size(request), 0));
+    else if (request->bank && rows.buffer)
+        require_kiln(k, kiln_write(k, rows.buffer, rows.offset, request->bank, bank_size(request)));
     free(request->peaks);
     request->peaks = NULL;
     require_kiln(request->k, kiln_correlate(request->k, &request->options, &request->peaks));
@@ -156,8 +203,15 @@ static void records_compare(const Row *row, const kiln_peak *records, size_t cou
 void search_measure(Bench *bench, Row *row) {
     CLEANUP(request_free) Request request = {bench->k};
     request_make(&request, bench, row);
+    BankPlace place = row->kind->place;
+    if (place != BANK_DEVICE)
+        bank_move(&request, place);
+    /* Another build may lack what the row needs. */
+    if (bench->foreign && kiln_correlate(bench->k, &request.options, &request.peaks))
+        return;
     double each = 1e6 / row->problem.count / row->problem.segments;
-    row->figures[CONTENDER_KILN] = median_seconds(request_run, &request, REPEATS) * each;
+    row->figures[CONTENDER_KILN] =
+        median_seconds(request_run, &request, place == BANK_DEVICE ? REPEATS : 3) * each;
     if (!row->subject)
         return;
     const Baseline *baseline = baseline_measure(row->subject);
@@ -206,7 +260,9 @@ static void *row_warm(void *argument) {
     bench.records = bench.dense;
     CLEANUP(request_free) Request request = {bench.k};
     request_make(&request, &bench, &small);
-    request_run(&request);
+    /* What fails here is reported when the row is timed. */
+    kiln_correlate(bench.k, &request.options, &request.peaks);
+    kiln_sync(bench.k);
     kiln_close(bench.k);
     return NULL;
 }
@@ -219,7 +275,8 @@ void searches_prepare(Bench *bench, Row *rows, size_t count, bool baselines) {
     for (size_t i = 0; i < count; i++) {
         if (rows[i].kind && pthread_create(&threads[i], NULL, row_warm, &rows[i]))
             exit(1);
-        if (rows[i].kind && baselines && !rows[i].kind->uneven)
+        if (rows[i].kind && baselines && !rows[i].kind->uneven &&
+            rows[i].kind->place == BANK_DEVICE)
             rows[i].subject = baseline_subject(rows[i].problem);
     }
     for (size_t i = 0; i < count; i++)

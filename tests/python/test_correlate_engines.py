@@ -186,16 +186,31 @@ def test_clusters_by_distance(gpu, rng, route, by):
         assert peaks.total == len(peaks)
 
 
-def test_distance_spans_the_parts_of_a_crowded_row(gpu):
-    """The device lists 2^20 records at a time, and here |z| has one broad top in a longer row."""
-    n = 3 << 19
-    bank = np.array([1, -1], np.complex64)
-    peaks = gpu.correlate(
-        bank, abs(bank) + 0j, n=n, threshold=-1, cluster=n // 3, clustering="distance"
-    )
-    assert len(peaks) == 2
-    assert abs(int(peaks["index"][0]) - n // 2) < n // 1000
-    assert peaks["index"][1] - peaks["index"][0] in range(n // 3 + 1, n // 3 + 100)
+@pytest.mark.parametrize(
+    ("distance", "by"), [(300, "magnitude"), (300, "real"), (9000, "magnitude")]
+)
+def test_crowded_rows_are_clustered_by_the_same_rule(gpu, rng, distance, by):
+    """Such rows are clustered on the device. cuFFT gives the same z for either output."""
+    n = 1 << 15
+    bank, data = noise(rng, 2, n // 2), noise(rng, 2, n // 2)
+    series = np.zeros(n, complex)
+    series[3000:25000] = np.hanning(22000) * (40 + noise(rng, 22000)) * np.sqrt(n)
+    bank[1] = (np.fft.fft(series, norm="forward")[: n // 2] / data[1]).conj() + bank[1]
+    thresholds = np.array([3.5, 1.5]) * np.sqrt(n)
+    options = {"n": n, "path": "cufft", "by": by, "start": 100, "threshold": thresholds}
+    every = gpu.correlate(bank, data, **options)
+    assert len(every) > 1 << 14
+    heights = every["z"].real if by == "real" else abs(every["z"].astype(complex))
+    peaks = gpu.correlate(bank, data, cluster=distance, clustering="distance", **options)
+    assert peaks.tolist() == findchirp(every, heights, distance).tolist()
+    assert peaks.total == len(peaks)
+
+
+def test_distance_spans_the_parts_of_a_long_list(gpu):
+    """The device lists 2^20 records at a time. Here every sample passes, and all are the same."""
+    n, one = 1 << 21, np.ones(1, np.complex64)
+    peaks = gpu.correlate(one, one, n=n, threshold=0.5, cluster=100, clustering="distance")
+    assert peaks["index"].tolist() == list(range(0, n, 101))
 
 
 @pytest.mark.parametrize("scale", [1, 1e-30])

@@ -1,6 +1,6 @@
 target_sources(kiln_correlate PRIVATE
-  ../range.c ../slice.c chirp.c engine.c fused.c library.c mixed.c screen.c sources.c
-  tensor.c twins.c)
+  ../distance.c ../range.c ../slice.c
+  chirp.c engine.c fused.c library.c mixed.c screen.c sources.c tensor.c twins.c)
 
 file(GLOB kernels CONFIGURE_DEPENDS ../kernels/*)
 set_source_files_properties(sources.c TARGET_DIRECTORY kiln_correlate PROPERTIES

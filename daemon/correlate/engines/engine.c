@@ -44,8 +44,7 @@ uint64_t batch_pairs(const Device *gpu, uint32_t n) {
     return power_of_two_below(items_within(min_u64(BATCH_SAMPLES, gpu->memory / BATCH_SHARE), n));
 }
 
-/* Clears the error, and is true, if it is a lack of memory. */
-static bool error_forgive_memory(Error *error) {
+bool error_forgive_memory(Error *error) {
     if (error->code != ERR_QUOTA && error->code != ERR_OUT_OF_MEMORY)
         return false;
     error_clear(error);

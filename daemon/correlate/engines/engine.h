@@ -66,6 +66,9 @@ bool engine_open_wide(Engine *engine, uint64_t pairs, Error *error);
 bool engine_run(Engine *engine, PairsParams *params, Error *error);
 void engine_close(Engine *engine);
 
+/* Clears the error, and is true, if it is a lack of memory. */
+bool error_forgive_memory(Error *error);
+
 /* The pairs from number `first` of the request on, as many of `count` as a span can have. */
 Span span_at(const Pairs *pairs, uint64_t first, uint64_t count);
 /* Counting from the request's first. */

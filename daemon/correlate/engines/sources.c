@@ -8,7 +8,7 @@
 
 SOURCE(engine_confirm_source, COMMON PART("pieces.cu") PART("confirm.cu"));
 SOURCE(engine_rows_source,
-       COMMON PART("pieces.cu") PART("rows.cu") PART("range.cu") PART("finish.cu"));
+       COMMON PART("pieces.cu") PART("rows.cu") PART("range.cu") PART("finish.cu") PART("walk.cu"));
 SOURCE(engine_one_pass_source, POWERS_OF_TWO PART("one_pass.cu"));
 SOURCE(engine_two_pass_source, POWERS_OF_TWO PART("two_pass.cu"));
 SOURCE(engine_one_pass_screen_source, SCREEN PART("one_pass.cu"));

@@ -36,6 +36,8 @@ enum {
     SCREEN_HEIGHT = 64,    /* the screen scales z so that the threshold has this magnitude */
     TENSOR_TILE = 256,     /* points in a matrix of the tensor cores */
     TENSOR_RUN = 8,        /* segments that a warp of `tensor_screen` takes */
+    WALK_THREADS = 1024,   /* in a block of `walk_rows` */
+    WALK_POINTS = 8,       /* that each of them reads at once */
     CHAIN_WORDS = 32,      /* the fused path's counters lie a cache line apart */
 };
 
@@ -142,7 +144,7 @@ typedef struct {
     double faint;                 /* the least magnitude that they are right for */
     DEVICE_POINTER(Gauge) gauges; /* one for each pair */
     u32 normalised;               /* the wide kernels divide products by their pair's gauge */
-    u32 skip_nonfinite;
+    u32 skip_nonfinite, may_vanish;
 
     /* For `max`, a cell for each group of threads; for `peaks`, one for each `cluster` samples. */
     DEVICE_POINTER(Cell) cells;

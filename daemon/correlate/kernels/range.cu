@@ -254,9 +254,10 @@ INLINE void pairs_judge(const PairsParams &params, bool wide) {
     marks |= is_finite(make_float2(pair_scale(params.pairs, pair), 0)) ? 0 : MARK_SCALE;
     bool overflow = marks & MARK_OVERFLOW && !(marks & MARKS_INPUT);
     bool nonfinite = !overflow && marks & (MARKS_INPUT | MARK_SPOILT);
+    bool vanished = (marks & (MARK_NONZERO | MARK_SHOWN)) == MARK_NONZERO && !sink.may_vanish;
     if (nonfinite && sink.skip_nonfinite)
         atomicAdd(&sink.totals->nonfinite, 1u);
-    else if (nonfinite || overflow || (marks & (MARK_NONZERO | MARK_SHOWN)) == MARK_NONZERO)
+    else if (nonfinite || overflow || vanished)
         atomicMax(&sink.totals->fault, ~((u64)number << 8 | marks));
     else if (!wide && !pair_is_ordinary(params, pair, gauge))
         sink.totals->redo = 1;
