@@ -8,12 +8,14 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._device_arrays import DeviceArray, is_device_array
 from ._memory import Buffer, MemorySession
 from ._streams import Stream
+from ._values import has_mask
 from .errors import BadArgumentError
 
 Data = Buffer | ArrayLike
-Rows = Buffer | NDArray[Any]
+Rows = Buffer | DeviceArray | NDArray[Any]
 Fields = dict[str, Any]
 
 _INLINE_VALUES = 256  # longer lists travel as bytes
@@ -49,20 +51,21 @@ class Reduction(Queued, total=False):
     path: Literal["auto", "fused", "cufft", "screen"]
 
 
-def _has_mask(data: object) -> bool:
-    if isinstance(data, list | tuple):
-        return any(map(_has_mask, data))
-    return isinstance(data, np.ma.MaskedArray) and bool(np.ma.is_masked(data))
-
-
 def intake(name: str, data: Data) -> Rows:
+    """As `intake_list`, but another library's array on a GPU stays there."""
+    return DeviceArray(data) if is_device_array(data) else intake_list(name, data)
+
+
+def intake_list(name: str, data: Any) -> Buffer | NDArray[Any]:
     """A buffer as it is, and anything else as an array of numbers with NaN where it was masked."""
     if isinstance(data, Buffer):
         return data
-    if not _has_mask(data):
+    if is_device_array(data):
+        return DeviceArray(data).to_host()
+    if not has_mask(data):
         array = np.asarray(data)
     elif isinstance(data, list | tuple):
-        array = np.stack([np.asarray(intake(name, row)) for row in data])
+        array = np.stack([np.asarray(intake_list(name, row)) for row in data])
     else:
         array = np.asarray(data)
         array = array.astype(np.result_type(array.dtype, np.float32))
@@ -74,6 +77,8 @@ def intake(name: str, data: Data) -> Rows:
 
 def checked(name: str, buffer: Buffer, dtype: DTypeLike, count: int | None = None) -> Buffer:
     """The daemon knows neither a buffer's type nor where a view ends."""
+    if not isinstance(buffer, Buffer):
+        raise BadArgumentError(f"{name} must be a kiln.Buffer, not a {type(buffer).__name__}")
     if buffer.dtype != dtype:
         raise BadArgumentError(f"{name} must hold {np.dtype(dtype)}, not {buffer.dtype}")
     if count is not None and buffer.size != count:
@@ -101,7 +106,7 @@ def per_row(name: str, value: Any, shape: tuple[int, ...], dtype: DTypeLike) -> 
     """
     if value is None or isinstance(value, int | float):
         return value
-    values, count = intake(name, value), math.prod(shape)
+    values, count = intake_list(name, value), math.prod(shape)
     if isinstance(values, Buffer):
         return checked(name, values, dtype, count).view(dtype, shape)
     if values.dtype.kind == "c":
@@ -180,10 +185,23 @@ class RowsSession(MemorySession):
         buffer.write(rows, stream=stream)
         return buffer
 
+    def _rescale(self, rows: DeviceArray, band: slice) -> tuple[DeviceArray, NDArray[np.int32]]:
+        """What `narrow` does on the host. Two factors are needed, as one could overflow."""
+        sizes = rows.largest_in_rows(band)
+        fits = (sizes >= _NARROW_LEAST) & (sizes <= _NARROW_MOST)
+        exponents = np.where(fits, 0, np.frexp(sizes)[1]).astype(np.int32)
+        if exponents.any():
+            for half in (exponents // 2, exponents - exponents // 2):
+                rows = rows.times(self.upload(np.ldexp(1.0, -half)[:, np.newaxis]))
+        return rows, exponents
+
     def _spectra(self, name: str, rows: Rows, band: slice, stream: Stream | None) -> Fields:
         """`rows` has two dimensions."""
-        if not isinstance(rows, np.ndarray) or not is_wide(rows.dtype):
+        if isinstance(rows, Buffer) or not is_wide(rows.dtype):
             return wire_rows(self._stage(name, rows, np.complex64, stream))
+        if isinstance(rows, DeviceArray):
+            rows, exponents = self._rescale(rows, band)
+            return wire_spectra(self._stage(name, rows, np.complex64, stream), exponents)
         narrowed = np.empty(rows.shape, np.complex64)
         exponents = narrow(rows, narrowed, band)
         return wire_spectra(self._stage(name, narrowed, np.complex64, stream), exponents)

@@ -16,7 +16,7 @@ from ._memory import Buffer
 from ._output import DENSE, Dense, Records, choose_output
 from ._pairs import Pairs
 from ._peaks import PEAK, Peaks, StoredPeaks, join_peaks, stored_peaks
-from ._rows import Band, Data, Fields, Reduction, checked, intake, wire_list
+from ._rows import Band, Data, Fields, Reduction, checked, intake_list, wire_list
 from ._series import SeriesSession
 from ._streaming import SLOT_BYTES, stream_bank
 from ._streams import Stream
@@ -193,7 +193,7 @@ class SignalSession(SeriesSession, TemplateSession, FftSession):
         records = peaks if isinstance(peaks, Buffer) else np.asarray(peaks)
         if records.dtype != PEAK:
             raise BadArgumentError(f"peaks must hold kiln.PEAK records, not {records.dtype}")
-        bins = intake("edges", edges)
+        bins = intake_list("edges", edges)
         per = {math.prod(pairs.shape): "pair", len(pairs.bank): "template", 1: "request"}
         if not bins.shape or math.prod(bins.shape[:-1]) not in per:
             raise BadArgumentError(

@@ -16,6 +16,7 @@ from ._rows import (
     band_bins,
     checked,
     intake,
+    intake_list,
     matrix,
     per_row,
     wire_list,
@@ -69,7 +70,7 @@ class TemplateSession(RowsSession):
         records = knots if isinstance(knots, Buffer) else np.asarray(knots)
         if records.dtype != KNOT:
             raise BadArgumentError(f"knots must hold kiln.KNOT records, not {records.dtype}")
-        bounds = intake("starts", starts)
+        bounds = intake_list("starts", starts)
         if len(bounds.shape) != 1 or not bounds.size:
             raise BadArgumentError("starts must be a list with one more value than the templates")
         if isinstance(bounds, Buffer):
@@ -118,7 +119,9 @@ class TemplateSession(RowsSession):
             fields["weights"] = self._samples("weights", matrix("weights", rows), stream)
         edges = None
         if bands is not None:
-            counts: Any = per_row("bands", np.asarray(bands), (len(bank),), np.uint32)
+            counts: Any = per_row(
+                "bands", np.asarray(intake_list("bands", bands)), (len(bank),), np.uint32
+            )
             row = (int(np.max(counts, initial=1)) + 1,)
             edges = self._destination(out.edges if out else None, shape + row, np.uint32)
             fields["bands"] = wire_list("bands", counts, np.uint32)
