@@ -228,9 +228,9 @@ static void spectra_convert(Search *search) {
     kiln_correlate_options *options = &search->spectra;
     uint32_t kmin = options->kmin.values ? UINT32_MAX : 0;
     uint32_t kmax = options->kmax.values ? 0 : UINT32_MAX;
-    for (size_t i = 0; i < options->kmin.count; i++)
+    for (size_t i = 0; options->kmin.values && i < options->kmin.count; i++)
         kmin = (uint32_t)min_u64(kmin, options->kmin.values[i]);
-    for (size_t i = 0; i < options->kmax.count; i++)
+    for (size_t i = 0; options->kmax.values && i < options->kmax.count; i++)
         kmax = (uint32_t)max_u64(kmax, options->kmax.values[i]);
     if (!search->knots.starts.values)
         rows_to_spectra(&search->templates, kmin, kmax);

@@ -114,8 +114,9 @@ SIGNAL_TEST(test_stacked_channels) {
         signal[0][i] = 2000000000 + (int32_t)(20 * crealf(noise[i]));
         signal[1][i] = (int32_t)(1000 * cimagf(noise[i]));
     }
-    for (uint32_t i = 0; i < 2 * TAPS; i++)
-        pieces[i / TAPS][i % TAPS] = 1e-23 * signal[i / TAPS][AT + i / TAPS * LATER + i % TAPS];
+    for (uint32_t c = 0; c < 2; c++)
+        for (uint32_t i = 0; i < TAPS; i++)
+            pieces[c][i] = 1e-23 * signal[c][AT + c * LATER + i];
     kiln_correlate_time_options options = {sizeof options,
                                            {test_upload(k, signal, sizeof signal)},
                                            LENGTH,

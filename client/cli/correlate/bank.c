@@ -38,7 +38,7 @@ static kiln_rows templates_make(Bank *bank, uint32_t first, uint32_t count) {
 }
 
 static uint32_t bands_most(kiln_indices bands) {
-    uint32_t most = 0;
+    uint32_t most = 1;
     for (size_t i = 0; i < bands.count; i++)
         most = (uint32_t)max_u64(most, bands.values[i]);
     return most;

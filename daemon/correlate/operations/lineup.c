@@ -182,14 +182,12 @@ static void template_weigh(Draft *draft, uint32_t t) {
     draft->exponents.values[t] = loudest;
 }
 
-static bool trace_refuse(const OverlapSave *overlap, const Correlation *correlation, uint32_t row,
-                         Error *error) {
-    uint32_t t = correlation->first_template + row / overlap->signal.count;
+static bool trace_refuse(const OverlapSave *overlap, uint32_t t, uint32_t channel, Error *error) {
     if (overlap->stacked)
         return fail(error, ERR_BAD_ARGUMENT,
                     "template %u has a NaN, an infinity or a masked sample on channel %u; a weight "
                     "of 0 or nonfinite 'skip' leaves that channel out",
-                    t, row % overlap->signal.count);
+                    t, channel);
     return fail(error, ERR_BAD_ARGUMENT,
                 "template %u has a NaN, an infinity or a masked sample; nonfinite 'skip' leaves it "
                 "out",
@@ -204,16 +202,16 @@ static bool levels_set(Lineup *lineup, Draft *draft, const Correlation *correlat
         bool pearson = overlap->normalize && !overlap->full;
         draft->channels[c].level = level_of(&draft->surveys[c], true, pearson);
     }
-    for (uint32_t row = 0; row < overlap->templates.count; row++) {
-        if (!surveys[row].gaps)
-            draft->traces[row].level =
-                level_of(&surveys[row], overlap->normalize, overlap->normalize);
-        else if (numbers_at(&overlap->weights, row) != 0)
-            lineup->skipped++;
-        if (lineup->skipped && !correlation->skip_nonfinite)
-            return trace_refuse(overlap, correlation, row, error);
-    }
-    for (uint32_t t = 0; t < overlap_templates(overlap); t++) {
+    for (uint32_t t = 0, row = 0; t < overlap_templates(overlap); t++) {
+        for (uint32_t c = 0; c < overlap->signal.count; c++, row++) {
+            if (!surveys[row].gaps)
+                draft->traces[row].level =
+                    level_of(&surveys[row], overlap->normalize, overlap->normalize);
+            else if (numbers_at(&overlap->weights, row) != 0)
+                lineup->skipped++;
+            if (lineup->skipped && !correlation->skip_nonfinite)
+                return trace_refuse(overlap, correlation->first_template + t, c, error);
+        }
         template_weigh(draft, t);
         if (!overlap->stacked && surveys[t].gaps)
             draft->scales.values[t] = NAN;

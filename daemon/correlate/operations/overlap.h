@@ -23,7 +23,7 @@ void overlap_free(OverlapSave *overlap);
 uint32_t overlap_lags(const OverlapSave *overlap);
 
 static inline uint32_t overlap_templates(const OverlapSave *overlap) {
-    return overlap->templates.count / overlap->signal.count;
+    return overlap->signal.count ? overlap->templates.count / overlap->signal.count : 0;
 }
 
 static inline bool format_is_complex(SampleFormat format) {
