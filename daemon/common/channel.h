@@ -54,8 +54,7 @@ typedef enum {
     PACKET_CONDEMNED, /* end: that client's cancelled kernels do not stop */
     PACKET_ENDING,    /* end */
     PACKET_TRIMMED,
-    PACKET_WAKE, /* work has begun on a dozing board; sent back, it wakes the main thread */
-    PACKET_STIR = PACKET_WAKE,
+    PACKET_WAKE,  /* work has begun on a dozing board; sent back, it wakes the main thread */
     PACKET_STATE, /* client -> its state */
     PACKET_RING,  /* client -> the ring of a client that is moving in */
     PACKET_MOVE,  /* client, flag: MoveReason, size: 1 with a ring, the ring -> once it has moved */

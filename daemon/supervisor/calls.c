@@ -99,13 +99,18 @@ static bool serve_move(Call *call) {
         return fail(&call->error, ERR_INTERNAL, "that client cannot move now");
     if (call->packet->size && *call->fd < 0)
         return fail(&call->error, ERR_LIMIT, "the daemon is out of file descriptors");
-    Worker *target =
-        placement_for_move(&call->supervisor->fleet, session, call->packet->flag, &call->error);
-    if (!target)
+    Supervisor *supervisor = call->supervisor;
+    Worker *target = NULL;
+    if (!supervisor->core.handing_over &&
+        !(target =
+              placement_for_move(&supervisor->fleet, session, call->packet->flag, &call->error)))
         return false;
     session->move.call = call->packet->call;
     session->move.ring_fd = fd_take(call->fd);
-    move_begin(session, target);
+    if (target)
+        move_begin(session, target);
+    else
+        move_park(&supervisor->sessions, session);
     call->answers_later = true;
     return true;
 }

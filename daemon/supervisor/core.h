@@ -26,7 +26,8 @@ typedef struct {
     unsigned device_count;
     uint64_t host_memory; /* the machine's, or what a container allows if that is less */
     bool started;         /* every device has been probed, and clients are served */
-    bool draining;
+    bool draining;        /* workers are ending, and no client is placed */
+    bool handing_over;    /* the sessions and slabs will pass to another supervisor */
     bool landlock;
     uint64_t start_time;
     uv_timer_t ticker; /* runs the periodic checks */

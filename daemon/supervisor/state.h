@@ -10,8 +10,15 @@
 #include "daemon/supervisor/workers/builds.h"
 #include "daemon/supervisor/workers/pressure.h"
 
+typedef enum {
+    COURSE_SERVE,
+    COURSE_STOP,    /* exit, and leave everything to systemd's store if there is one */
+    COURSE_EXECUTE, /* become the next supervisor */
+} Course;
+
 typedef struct {
     Core core;
+    Store store;
     Registry registry;
     Cache cache;
     Fleet fleet;
@@ -25,7 +32,10 @@ typedef struct {
     int argc;
     char **argv; /* read again for a reload */
     uv_timer_t watchdog;
-    uv_signal_t signals[3];
-    uint64_t needed_at; /* when there last was a client or a named buffer */
+    uv_signal_t signals[4];
+    uint64_t needed_at;     /* when there last was a client or a named buffer */
+    char program[PATH_MAX]; /* where this program was at its start, and an upgrade puts the next */
+    Course course;
+    uint64_t drain_at; /* when it stops waiting for the last hellos, once its course is not SERVE */
     int exit_status;
 } Supervisor;

@@ -15,20 +15,90 @@
 #include "daemon/supervisor/clients/sharing.h"
 #include "daemon/supervisor/greeting.h"
 #include "daemon/supervisor/log.h"
+#include "daemon/supervisor/restart/restore.h"
+#include "daemon/supervisor/restart/snapshot.h"
+#include "daemon/supervisor/workers/child.h"
 #include "daemon/supervisor/workers/deadlines.h"
+
+/* How long a restart waits for the hellos of connections that it has already accepted. */
+enum { HELLOS_WAIT_MS = 500 };
+
+static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR2};
 
 static void supervisor_place(Supervisor *supervisor) {
     placement_run(&supervisor->sessions, &supervisor->fleet);
 }
 
+static bool hellos_are_pending(const Supervisor *supervisor) {
+    list_for_each(Session, session, &supervisor->registry.sessions, link)
+        if (session->claimant)
+            return true;
+    return peers_are_waiting(&supervisor->peers);
+}
+
+/* Takes the next step towards the end of this supervisor, if one is due. */
+static void supervisor_wind_down(Supervisor *supervisor) {
+    Core *core = &supervisor->core;
+    if (supervisor->course == COURSE_SERVE)
+        return;
+    if (!core->draining &&
+        (core_now(core) >= supervisor->drain_at || !hellos_are_pending(supervisor))) {
+        core->draining = true;
+        core->handing_over = supervisor->course == COURSE_EXECUTE || supervisor->store.capacity;
+        peers_expire(&supervisor->peers, true);
+        fleet_drain(&supervisor->fleet);
+        supervisor_place(supervisor);
+    }
+    if (core->draining && list_is_empty(&supervisor->fleet.workers) &&
+        !builds_are_running(&supervisor->builds))
+        uv_stop(core->loop);
+}
+
+/* Where another supervisor may follow, new connections queue for it. */
+static void supervisor_end(Supervisor *supervisor, Course course) {
+    Core *core = &supervisor->core;
+    bool has_heir = course == COURSE_EXECUTE || supervisor->store.capacity;
+    supervisor->course = course;
+    supervisor->drain_at = core_now(core) + (has_heir && core->started ? HELLOS_WAIT_MS : 0);
+    if (has_heir)
+        listener_pause(&supervisor->listener);
+    else
+        listener_close(&supervisor->listener);
+    supervisor_wind_down(supervisor);
+    core_wake(core);
+}
+
 static void supervisor_stop(Supervisor *supervisor) {
-    supervisor->core.draining = true;
     sd_notify(0, "STOPPING=1");
-    listener_close(&supervisor->listener);
-    peers_expire(&supervisor->peers, true);
-    fleet_drain(&supervisor->fleet);
-    supervisor_place(supervisor);
-    core_wake(&supervisor->core);
+    supervisor_end(supervisor, COURSE_STOP);
+}
+
+static void notify_reloading(void) {
+    sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, now_ns() / NS_PER_US);
+}
+
+/* A successor that could not start would take everything with it, so it is tried first. */
+static bool successor_check(const Supervisor *supervisor, Error *error) {
+    size_t count = (size_t)supervisor->argc;
+    CLEANUP(pointer_free) const char **arguments = (const char **)calloc(count + 2, sizeof(char *));
+    if (!arguments)
+        return fail_memory(error);
+    memcpy((void *)arguments, (void *)supervisor->argv, count * sizeof *arguments);
+    arguments[count] = "--check-config";
+    char line[ERROR_MESSAGE_SIZE];
+    return child_read_line(supervisor->program, arguments, true, line, sizeof line, error);
+}
+
+static void supervisor_restart(Supervisor *supervisor) {
+    Error error = {0};
+    if (!successor_check(supervisor, &error)) {
+        log_line(LEVEL_ERROR, "not restarting: %s", error.message);
+        return;
+    }
+    log_line(LEVEL_INFO, "restarting once the work in flight is done");
+    notify_reloading();
+    uv_update_time(supervisor->core.loop);
+    supervisor_end(supervisor, COURSE_EXECUTE);
 }
 
 /* Logs what the first workers found. False if no device is usable. */
@@ -80,6 +150,7 @@ static void supervisor_start_if_probed(Supervisor *supervisor) {
     listener_start(&supervisor->listener);
     log_line(LEVEL_INFO, "ready on %s", listener_name(&supervisor->listener));
     sd_notify(0, "READY=1");
+    supervisor_place(supervisor);
 }
 
 static void request_received(void *context, Peer *peer, const Message *request) {
@@ -110,14 +181,15 @@ static void worker_exited(void *context, Worker *worker) {
     pressure_forget(&supervisor->pressure, worker);
     supervisor_start_if_probed(supervisor);
     supervisor_place(supervisor);
+    supervisor_wind_down(supervisor);
 }
 
 static bool supervisor_is_idle(const Supervisor *supervisor) {
     list_for_each(Worker, worker, &supervisor->fleet.workers, link)
         if (!worker_takes_clients(worker) || !worker->ready || !worker_is_dozing(worker))
             return false;
-    return list_is_empty(&supervisor->sessions.claims) && !peers_are_waiting(&supervisor->peers) &&
-           !builds_are_running(&supervisor->builds);
+    return supervisor->course == COURSE_SERVE && list_is_empty(&supervisor->sessions.claims) &&
+           !peers_are_waiting(&supervisor->peers) && !builds_are_running(&supervisor->builds);
 }
 
 static bool supervisor_is_needed(const Supervisor *supervisor) {
@@ -130,7 +202,7 @@ static bool supervisor_is_needed(const Supervisor *supervisor) {
 static void supervisor_stop_if_unneeded(Supervisor *supervisor) {
     const Core *core = &supervisor->core;
     uint64_t patience = core->config.exit_when_idle;
-    if (!patience || core->draining || supervisor_is_needed(supervisor)) {
+    if (!patience || supervisor->course != COURSE_SERVE || supervisor_is_needed(supervisor)) {
         supervisor->needed_at = core_now(core);
     } else if (core_now(core) >= supervisor->needed_at + patience &&
                !peers_are_waiting(&supervisor->peers)) {
@@ -153,9 +225,8 @@ static void supervisor_tick(uv_timer_t *timer) {
     supervisor_start_if_probed(supervisor);
     supervisor_place(supervisor);
     supervisor_stop_if_unneeded(supervisor);
-    if (core->draining && list_is_empty(&supervisor->fleet.workers) &&
-        !builds_are_running(&supervisor->builds))
-        uv_stop(core->loop);
+    supervisor_wind_down(supervisor);
+    snapshot_renew(&supervisor->registry);
     core_set_idle(core, supervisor_is_idle(supervisor));
 }
 
@@ -185,7 +256,7 @@ static void config_keep_fixed(Config *fresh, Config *old) {
 
 static void supervisor_reload(Supervisor *supervisor) {
     Core *core = &supervisor->core;
-    sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, now_ns() / NS_PER_US);
+    notify_reloading();
     Config other;
     ConfigAction action;
     Error error = {0};
@@ -205,14 +276,23 @@ static void supervisor_reload(Supervisor *supervisor) {
 
 static void signal_received(uv_signal_t *handle, int number) {
     Supervisor *supervisor = handle->data;
-    if (supervisor->core.draining)
-        return;
-    if (number == SIGHUP) {
-        supervisor_reload(supervisor);
-        return;
+    if (number == SIGTERM || number == SIGINT) {
+        if (supervisor->course == COURSE_STOP)
+            return;
+        log_line(LEVEL_INFO, "stopping once the work in flight is done");
+        supervisor_stop(supervisor);
+    } else if (supervisor->course == COURSE_SERVE) {
+        (number == SIGHUP ? supervisor_reload : supervisor_restart)(supervisor);
     }
-    log_line(LEVEL_INFO, "stopping once the work in flight is done");
-    supervisor_stop(supervisor);
+}
+
+/* A signal that comes between two supervisors waits for the second one's handlers. */
+static void signals_mask(int how) {
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(signal_numbers); i++)
+        sigaddset(&set, signal_numbers[i]);
+    pthread_sigmask(how, &set, NULL);
 }
 
 /* Each client and each slab is a descriptor here, and another in a worker. */
@@ -231,12 +311,12 @@ static void process_prepare(const Config *config) {
 }
 
 static void handles_start(Supervisor *supervisor) {
-    static const int numbers[COUNT_OF(supervisor->signals)] = {SIGTERM, SIGINT, SIGHUP};
+    _Static_assert(COUNT_OF(supervisor->signals) == COUNT_OF(signal_numbers), "one handle each");
     Core *core = &supervisor->core;
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+    for (size_t i = 0; i < COUNT_OF(signal_numbers); i++) {
         uv_signal_init(core->loop, &supervisor->signals[i]);
         supervisor->signals[i].data = supervisor;
-        uv_signal_start(&supervisor->signals[i], signal_received, numbers[i]);
+        uv_signal_start(&supervisor->signals[i], signal_received, signal_numbers[i]);
     }
     core_start_ticking(core, supervisor_tick);
     uv_timer_init(core->loop, &supervisor->watchdog);
@@ -245,46 +325,102 @@ static void handles_start(Supervisor *supervisor) {
         uv_timer_start(&supervisor->watchdog, watchdog_feed, 0, max_u64(interval / 1000 / 3, 1));
 }
 
+/* The inherited registry stays in systemd's store until its successor is there. */
+static bool registry_take_over(Supervisor *supervisor, Error *error) {
+    restore_run(&supervisor->sessions, &supervisor->peers);
+    if (supervisor->store.capacity && !snapshot_write(&supervisor->registry, error))
+        return false;
+    store_discard_inherited(&supervisor->store);
+    if (!list_is_empty(&supervisor->registry.sessions))
+        supervisor->fleet.warm_patience = 0;
+    return true;
+}
+
 static bool supervisor_open(Supervisor *supervisor, Error *error) {
     Core *core = &supervisor->core;
     Registry *registry = &supervisor->registry;
-    registry_init(registry, core);
+    registry_init(registry, core, &supervisor->store);
     cache_init(&supervisor->cache, registry);
     pressure_init(&supervisor->pressure, &supervisor->fleet);
     peers_init(&supervisor->peers, registry, request_received, supervisor);
     sessions_init(&supervisor->sessions, registry);
     WorkerEvents events = {packet_received, worker_exited, supervisor};
-    return listener_open(&supervisor->listener, &supervisor->peers, error) &&
-           builds_open(&supervisor->builds, core, &supervisor->cache, error) &&
-           fleet_open(&supervisor->fleet, registry, events, error);
+    if (!listener_open(&supervisor->listener, &supervisor->peers, error) ||
+        !fleet_open(&supervisor->fleet, registry, events, error) ||
+        !registry_take_over(supervisor, error))
+        return false;
+    /* The first workers create their contexts while the compiler is asked for its version. */
+    fleet_start(&supervisor->fleet);
+    return builds_open(&supervisor->builds, core, &supervisor->cache, error);
 }
 
-int supervisor_run(Supervisor *supervisor, int argc, char **argv) {
+/* If this returns, the same supervisor takes up its clients again or has been told to stop. */
+static void supervisor_execute(Supervisor *supervisor) {
     Core *core = &supervisor->core;
-    supervisor->argc = argc;
-    supervisor->argv = argv;
+    signals_mask(SIG_BLOCK);
+    uv_run(core->loop, UV_RUN_NOWAIT);
+    if (supervisor->course != COURSE_EXECUTE)
+        return;
+    Error error = {0};
+    if (snapshot_write(&supervisor->registry, &error))
+        store_execute(&supervisor->store, supervisor->program, supervisor->argv, &error);
+    log_line(LEVEL_ERROR, "not restarting: %s", error.message);
+    signals_mask(SIG_UNBLOCK);
+    supervisor->course = COURSE_SERVE;
+    core->draining = core->handing_over = core->started = false;
+    supervisor_start_if_probed(supervisor);
+}
+
+/* What is freed here stays in systemd's store, if there is one. */
+static void supervisor_close(Supervisor *supervisor) {
+    Registry *registry = &supervisor->registry;
+    snapshot_renew(registry);
+    store_close(&supervisor->store);
+    journal_close(registry->journal, &supervisor->store);
+    listener_close(&supervisor->listener);
+    list_for_each(Session, session, &registry->sessions, link)
+        session_free(session);
+    fleet_close(&supervisor->fleet);
+}
+
+static bool process_open(Supervisor *supervisor, Error *error) {
+    Core *core = &supervisor->core;
     log_set_verbose(core->config.verbose);
     process_prepare(&core->config);
     uint64_t allowed = uv_get_constrained_memory();
     core->host_memory = min_u64(uv_get_total_memory(), allowed ? allowed : UINT64_MAX);
     core->landlock = confine_has_landlock();
-    if (!(core->loop = uv_default_loop())) {
-        log_line(LEVEL_ERROR, "cannot create the event loop");
-        return EXIT_FAILURE;
-    }
+    if (!realpath("/proc/self/exe", supervisor->program))
+        return fail_errno(error, "find the daemon's own program");
+    if (!store_open(&supervisor->store, error))
+        return false;
+    if (!(core->loop = uv_default_loop()))
+        return fail(error, ERR_INTERNAL, "cannot create the event loop");
     core->start_time = core_now(core);
     handles_start(supervisor);
+    signals_mask(SIG_UNBLOCK);
+    return true;
+}
+
+int supervisor_run(Supervisor *supervisor, int argc, char **argv) {
+    supervisor->argc = argc;
+    supervisor->argv = argv;
     Error error = {0};
+    if (!process_open(supervisor, &error)) {
+        log_line(LEVEL_ERROR, "%s", error.message);
+        return EXIT_FAILURE;
+    }
     if (!supervisor_open(supervisor, &error)) {
         log_line(LEVEL_ERROR, "%s", error.message);
         listener_close(&supervisor->listener);
         return EXIT_FAILURE;
     }
-    uv_update_time(core->loop);
-    fleet_start(&supervisor->fleet);
-    uv_run(core->loop, UV_RUN_DEFAULT);
-    list_for_each(Session, session, &supervisor->registry.sessions, link)
-        session_free(session);
-    fleet_close(&supervisor->fleet);
+    while (supervisor->course == COURSE_SERVE) {
+        uv_update_time(supervisor->core.loop);
+        uv_run(supervisor->core.loop, UV_RUN_DEFAULT);
+        if (supervisor->course == COURSE_EXECUTE)
+            supervisor_execute(supervisor);
+    }
+    supervisor_close(supervisor);
     return supervisor->exit_status;
 }

@@ -1,19 +1,10 @@
 #include "daemon/supervisor/cache/entry.h"
 
 #include <endian.h>
-#include <openssl/evp.h>
+
+#include "daemon/supervisor/digest.h"
 
 static const char magic[8] = {'k', 'i', 'l', 'n', 'a', 'r', 't', 1};
-
-bool digest_parts(const Str *parts, size_t count, uint8_t digest[BUILD_KEY_SIZE]) {
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    bool digested = context && EVP_DigestInit_ex(context, EVP_sha256(), NULL);
-    for (size_t i = 0; i < count && digested; i++)
-        digested = EVP_DigestUpdate(context, parts[i].data, parts[i].size);
-    digested = digested && EVP_DigestFinal_ex(context, digest, NULL);
-    EVP_MD_CTX_free(context);
-    return digested;
-}
 
 void cache_entry_header(const uint8_t key[BUILD_KEY_SIZE], Str artifact,
                         uint8_t header[CACHE_HEADER_SIZE]) {

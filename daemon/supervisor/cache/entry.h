@@ -12,6 +12,3 @@ enum { CACHE_HEADER_SIZE = 80 };
 void cache_entry_header(const uint8_t key[BUILD_KEY_SIZE], Str artifact,
                         uint8_t header[CACHE_HEADER_SIZE]);
 bool cache_entry_parse(Str file, const uint8_t key[BUILD_KEY_SIZE], Str *artifact);
-
-/* The SHA-256 of the parts, one after another. False if memory runs out. */
-bool digest_parts(const Str *parts, size_t count, uint8_t digest[BUILD_KEY_SIZE]);

@@ -13,12 +13,26 @@ const char *listener_name(const Listener *listener) {
     return listener->address.sun_path[0] ? listener->address.sun_path : "the socket from systemd";
 }
 
-static bool listener_inherit(Listener *listener, int count, Error *error) {
-    if (count != 1 || sd_is_socket(SD_LISTEN_FDS_START, AF_UNIX, SOCK_STREAM, 1) <= 0)
-        return fail(error, ERR_BAD_ARGUMENT,
-                    "socket activation must pass one listening Unix stream socket");
-    listener->fd = SD_LISTEN_FDS_START;
-    return true;
+static Store *listener_store(const Listener *listener) {
+    return listener->peers->registry->store;
+}
+
+static bool listener_activate(Listener *listener, size_t count, Error *error) {
+    listener->fd = store_take(listener_store(listener), &listener->kept, KEPT_ACTIVATION, 0);
+    return (count == 1 && sd_is_socket(listener->fd, AF_UNIX, SOCK_STREAM, 1) > 0) ||
+           fail(error, ERR_BAD_ARGUMENT,
+                "socket activation must pass one listening Unix stream socket");
+}
+
+/* An earlier supervisor's socket, unless the settings now name another or its file is gone. */
+static bool listener_inherit(Listener *listener, const char *path) {
+    listener->fd = store_take(listener_store(listener), &listener->kept, KEPT_LISTENER, 0);
+    if (listener->fd >= 0 && sd_is_socket_unix(listener->fd, SOCK_STREAM, 1, path, 0) > 0 &&
+        lstat(path, &listener->bound) == 0)
+        return true;
+    store_drop(listener_store(listener), &listener->kept);
+    fd_close(&listener->fd);
+    return false;
 }
 
 /* Only a socket that refuses connections is stale. */
@@ -46,6 +60,8 @@ static bool listener_bind(Listener *listener, const Config *config, Error *error
         return fail(error, ERR_BAD_ARGUMENT, "the socket path %s is longer than %zu bytes", path,
                     sizeof listener->address.sun_path - 1);
     memcpy(listener->address.sun_path, path, strlen(path));
+    if (listener_inherit(listener, path))
+        return chmod(path, config->socket_mode) == 0 || fail_errno(error, "set the socket's mode");
     if (!address_clear(listener, error))
         return false;
     if ((listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0)
@@ -56,14 +72,16 @@ static bool listener_bind(Listener *listener, const Config *config, Error *error
     umask(mask);
     if (result < 0 || lstat(path, &listener->bound) < 0 || listen(listener->fd, SOMAXCONN) < 0)
         return fail(error, ERR_BAD_ARGUMENT, "cannot listen on %s: %s", path, strerror(errno));
+    store_keep(listener_store(listener), &listener->kept, KEPT_LISTENER, 0, listener->fd);
     return true;
 }
 
 bool listener_open(Listener *listener, Peers *peers, Error *error) {
     const Core *core = peers->registry->core;
     *listener = (Listener){.peers = peers, .fd = -1, .reserve = -1, .address.sun_family = AF_UNIX};
-    int passed = sd_listen_fds(1);
-    if (!(passed > 0 ? listener_inherit(listener, passed, error)
+    size_t passed = 0;
+    store_inherited(listener_store(listener), KEPT_ACTIVATION, &passed);
+    if (!(passed > 0 ? listener_activate(listener, passed, error)
                      : listener_bind(listener, &core->config, error)))
         return false;
     listener->reserve = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -104,6 +122,10 @@ void listener_start(Listener *listener) {
     uv_poll_start(&listener->poll, UV_READABLE, listener_polled);
 }
 
+void listener_pause(Listener *listener) {
+    uv_poll_stop(&listener->poll);
+}
+
 void listener_refuse_waiting(Listener *listener, const Error *error) {
     for (int i = 0, fd;
          i < SOMAXCONN && (fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0; i++)
@@ -112,7 +134,8 @@ void listener_refuse_waiting(Listener *listener, const Error *error) {
 
 void listener_close(Listener *listener) {
     struct stat status;
-    if (listener->bound.st_ino && lstat(listener->address.sun_path, &status) == 0 &&
+    if (!listener->kept.stored && listener->bound.st_ino &&
+        lstat(listener->address.sun_path, &status) == 0 &&
         status.st_ino == listener->bound.st_ino && status.st_dev == listener->bound.st_dev)
         unlink(listener->address.sun_path);
     listener->bound.st_ino = 0;

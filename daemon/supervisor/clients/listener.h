@@ -9,6 +9,7 @@
 typedef struct {
     Peers *peers;
     int fd;
+    Kept kept;
     int reserve; /* given up for a moment to refuse a client when no descriptor is left */
     uv_poll_t poll;
     bool is_polled;
@@ -23,8 +24,11 @@ typedef struct {
  */
 bool listener_open(Listener *listener, Peers *peers, Error *error);
 void listener_start(Listener *listener);
+/* Lets connections queue again. */
+void listener_pause(Listener *listener);
 /* Tells those who have connected why the daemon will not start. */
 void listener_refuse_waiting(Listener *listener, const Error *error);
+/* The socket's file stays while systemd holds the socket for the next supervisor. */
 void listener_close(Listener *listener);
 /* For the log. */
 const char *listener_name(const Listener *listener);

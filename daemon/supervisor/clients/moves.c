@@ -34,11 +34,16 @@ void move_finish(Session *session) {
         worker_answer(session->worker, session->move.call, &(Packet){0}, -1);
     session_set_worker(session, target);
     session->move.gather_count = 0;
-    fd_close(&session->move.ring_fd);
+    session->verdict = (Verdict){0};
+    session_close_ring(session);
     session_set_phase(session, SESSION_LIVE);
 }
 
-static void session_park(Sessions *sessions, Session *session) {
+void session_park(Sessions *sessions, Session *session) {
+    Move *move = &session->move;
+    if (move->ring_fd >= 0 && !move->kept_ring.kind)
+        store_keep(sessions->registry->store, &move->kept_ring, KEPT_RING, session->id,
+                   move->ring_fd);
     session_set_phase(session, SESSION_PARKED);
     list_append(&sessions->parked, &session->move.link);
 }
@@ -51,7 +56,7 @@ void move_fail(Sessions *sessions, Session *session, const Error *error, bool ma
         Packet answer = {0};
         packet_set_error(&answer, error);
         worker_answer(session->worker, session->move.call, &answer, -1);
-        fd_close(&session->move.ring_fd);
+        session_close_ring(session);
         session_set_phase(session, SESSION_LIVE);
         return;
     }
@@ -62,15 +67,15 @@ void move_fail(Sessions *sessions, Session *session, const Error *error, bool ma
 
 void move_park(Sessions *sessions, Session *session) {
     Worker *worker = session->worker;
+    worker_answer(worker, session->move.call, &(Packet){0}, -1);
     session_set_worker(session, NULL);
     session->placements = 0;
     session_park(sessions, session);
-    worker_answer(worker, session->move.call, &(Packet){0}, -1);
 }
 
 void move_give_up(Sessions *sessions, Session *session, const Error *error) {
     list_remove(&session->move.link);
-    fd_close(&session->move.ring_fd);
+    session_close_ring(session);
     session->verdict = (Verdict){.code = ERR_INTERRUPTED};
     snprintf(session->verdict.message, sizeof session->verdict.message,
              "the client could not be moved to another worker: %.700s", error->message);

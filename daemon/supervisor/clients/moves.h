@@ -21,5 +21,7 @@ void move_fail(Sessions *sessions, Session *session, const Error *error, bool ma
 
 /* Takes a live session from its worker, as a move would, but gives it to no other yet. */
 void move_park(Sessions *sessions, Session *session);
+/* The same for a session that has a peer and no worker. */
+void session_park(Sessions *sessions, Session *session);
 /* No worker will take a parked session, so its client must resume by hello. */
 void move_give_up(Sessions *sessions, Session *session, const Error *error);

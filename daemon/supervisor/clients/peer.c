@@ -29,6 +29,7 @@ void peer_free(Peer *peer) {
     free(peer->hello);
     pack_free(&peer->reply);
     uv_close((uv_handle_t *)&peer->poll, peer_closed);
+    store_drop(peer->peers->registry->store, &peer->kept);
     fd_close(&peer->fd);
 }
 
@@ -37,9 +38,11 @@ bool peer_has_closed(const Peer *peer) {
     return poll(&watched, 1, 0) > 0;
 }
 
-static void refusal_send(int fd, uint32_t id, const Error *error) {
+static void refusal_send(int fd, uint32_t id, const Error *error, bool try_again) {
     CLEANUP(pack_free) Pack reply = {0};
     message_failure(&reply, id, error);
+    if (try_again)
+        pack_bool(&reply, "resume", true);
     message_failure_finish(&reply);
     if (!reply.failed)
         fdpass_send(fd, pack_bytes(&reply), -1);
@@ -47,12 +50,13 @@ static void refusal_send(int fd, uint32_t id, const Error *error) {
 }
 
 void socket_refuse(int fd, uint32_t id, const Error *error) {
-    refusal_send(fd, id, error);
+    refusal_send(fd, id, error, false);
     close(fd);
 }
 
 void peer_refuse(Peer *peer, const Error *error) {
-    refusal_send(peer->fd, peer->hello_id, error);
+    refusal_send(peer->fd, peer->hello_id, error,
+                 peer->user->core->handing_over && error->code == ERR_INTERRUPTED);
     peer_free(peer);
 }
 
@@ -182,6 +186,24 @@ void peer_accept(Peers *peers, int fd) {
     peer_set_deadline(peer);
     uv_poll_start(&peer->poll, UV_READABLE, peer_read);
     peer_read(&peer->poll, 0, UV_READABLE);
+}
+
+Peer *peer_restore(Peers *peers, User *user, uint64_t session) {
+    Registry *registry = peers->registry;
+    Peer *peer = malloc(sizeof *peer);
+    if (!peer)
+        return NULL;
+    *peer = (Peer){.peers = peers, .user = user};
+    list_init(&peer->link);
+    peer->fd = store_take(registry->store, &peer->kept, KEPT_CONNECTION, session);
+    if (peer->fd >= 0 && uv_poll_init(registry->core->loop, &peer->poll, peer->fd) == 0) {
+        user->sockets++;
+        return peer;
+    }
+    store_drop(registry->store, &peer->kept);
+    fd_close(&peer->fd);
+    free(peer);
+    return NULL;
 }
 
 static void peer_discard(uv_poll_t *poll, int status, int events) {

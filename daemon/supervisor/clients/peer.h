@@ -27,6 +27,7 @@ struct Peer {
     pid_t pid;
     int fd;
     uint32_t hello_id;
+    Kept kept; /* once it is a session's connection */
 
     /* peer.c's. */
     List link; /* while it has a deadline */
@@ -44,10 +45,12 @@ void peers_init(Peers *peers, Registry *registry, PeerRequest *on_request, void 
 
 /* Takes over a socket that was just accepted, and waits for its hello. */
 void peer_accept(Peers *peers, int fd);
+/* The connection that an earlier supervisor kept for that session, or NULL. */
+Peer *peer_restore(Peers *peers, User *user, uint64_t session);
 /* Accepts NULL. */
 void peer_free(Peer *peer);
 bool peer_has_closed(const Peer *peer);
-/* Answers hello with an error, and frees the peer. */
+/* Answers hello with an error, and frees the peer. During a restart it is told to try again. */
 void peer_refuse(Peer *peer, const Error *error);
 /* Sends what the caller has packed into `reply`, and then frees the peer. */
 void peer_answer(Peer *peer);

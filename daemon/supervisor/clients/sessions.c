@@ -154,12 +154,15 @@ void session_refused(Sessions *sessions, Session *session, const Error *error) {
 void session_greeted(Session *session, int *state_fd) {
     if (session->phase != SESSION_GREETING)
         return;
-    if (!session->resumable)
-        session->state_fd = fd_take(state_fd);
+    Store *store = session->user->registry->store;
+    if (!session->resumable && (session->state_fd = fd_take(state_fd)) >= 0)
+        store_keep(store, &session->kept_state, KEPT_STATE, session->id, session->state_fd);
     session->resumable = session->state_fd >= 0;
     peer_free(session->peer);
     session->peer = session->claimant;
     session->claimant = NULL;
+    store_keep(store, &session->peer->kept, KEPT_CONNECTION, session->id, session->peer->fd);
+    session->verdict = (Verdict){0};
     session_set_phase(session, SESSION_LIVE);
     holds_end_recount(&session->slabs);
 }
@@ -197,7 +200,8 @@ static void session_await_resume(Sessions *sessions, Session *session) {
 
 void session_orphan(Sessions *sessions, Session *session) {
     session->placements = 0;
-    peer_orphan(session->peer, session_hung_up, sessions, session);
+    if (session->peer)
+        peer_orphan(session->peer, session_hung_up, sessions, session);
     session_await_resume(sessions, session);
 }
 

@@ -16,6 +16,11 @@ typedef struct {
     unsigned ordinals[DEVICES_MAX];
 } DeviceChoice;
 
+/* The driver's number for the daemon's device `index`. */
+static inline unsigned device_ordinal(const DeviceChoice *choice, unsigned index) {
+    return choice->count ? choice->ordinals[index] : index;
+}
+
 /* Times are in milliseconds and sizes in bytes. */
 typedef struct {
     /* [daemon] */

@@ -64,7 +64,8 @@ void config_print_help(void) {
     };
     puts("Usage: kilnd [OPTION]...\n"
          "Keeps GPU contexts, modules and FFT plans warm and serves them over a Unix socket.\n"
-         "Runs in the foreground. SIGTERM drains and exits; SIGHUP reloads the settings.\n\n"
+         "Runs in the foreground. SIGTERM drains and exits; SIGHUP reloads the settings;\n"
+         "SIGUSR2 restarts without losing a client or a buffer.\n\n"
          "  --config FILE    read settings from an INI file, which flags override\n"
          "  --check-config   check the settings and exit\n"
          "  -h, --help       show this help\n"

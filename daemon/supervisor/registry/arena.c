@@ -33,6 +33,17 @@ bool arena_place(Arena *arena, Span *span, uint64_t size) {
     return false;
 }
 
+bool arena_claim(Arena *arena, Span *span, uint64_t start, uint64_t size) {
+    Span *before = CONTAINER_OF(arena->head.link.previous, Span, link);
+    while (before != &arena->head && before->start > start)
+        before = CONTAINER_OF(before->link.previous, Span, link);
+    uint64_t end = gap_end(arena, before);
+    if (start < before->end || start >= end || size > end - start)
+        return false;
+    gap_fill(arena, before, span, start, size);
+    return true;
+}
+
 /* A hole goes to the front, so that it is used before the free end of the range. */
 void arena_release(Arena *arena, Span *span) {
     Span *before = CONTAINER_OF(span->link.previous, Span, link);

@@ -20,4 +20,6 @@ typedef struct {
 void arena_init(Arena *arena, uint64_t start, uint64_t end);
 /* Finds room for `size` bytes; false if there is none. */
 bool arena_place(Arena *arena, Span *span, uint64_t size);
+/* Takes a given place, or returns false if that is not free. Slow unless it is the highest. */
+bool arena_claim(Arena *arena, Span *span, uint64_t start, uint64_t size);
 void arena_release(Arena *arena, Span *span);

@@ -1,12 +1,5 @@
 #include "daemon/supervisor/registry/holds.h"
 
-typedef struct {
-    uint64_t id; /* the slab's */
-    List link;
-    SlabRecord *slab;
-    uint64_t count;
-} Hold;
-
 void holds_init(Holds *holds, bool of_session) {
     *holds = (Holds){.of_session = of_session};
     list_init(&holds->list);

@@ -4,6 +4,13 @@
 #include "daemon/supervisor/registry/slab.h"
 
 typedef struct {
+    uint64_t id; /* the slab's */
+    List link;
+    SlabRecord *slab;
+    uint64_t count;
+} Hold;
+
+typedef struct {
     List list;
     Index index;
     bool of_session;

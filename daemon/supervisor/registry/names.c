@@ -1,5 +1,7 @@
 #include "daemon/supervisor/registry/names.h"
 
+#include "daemon/supervisor/registry/records.h"
+
 static int name_compare(const void *left, const void *right) {
     const SlabRecord *a = left;
     const SlabRecord *b = right;
@@ -29,6 +31,7 @@ bool name_publish(SlabRecord *slab, const char *name, uint64_t size, Error *erro
     slab->references++;
     list_append(&user->named, &slab->name_link);
     user->name_counts[slab->device]++;
+    record_slab(slab);
     return true;
 }
 
@@ -38,6 +41,7 @@ void name_remove(SlabRecord *slab) {
     slab->user->name_counts[slab->device]--;
     free(slab->name);
     slab->name = NULL;
+    record_slab(slab);
     slab_release(slab);
 }
 

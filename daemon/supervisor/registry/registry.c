@@ -1,7 +1,7 @@
 #include "daemon/supervisor/registry/registry.h"
 
-void registry_init(Registry *registry, Core *core) {
-    *registry = (Registry){.core = core};
+void registry_init(Registry *registry, Core *core, Store *store) {
+    *registry = (Registry){.core = core, .store = store, .journal = registry->journals};
     list_init(&registry->users);
     list_init(&registry->sessions);
     user_init(&registry->operator_user, registry, core, OPERATOR_UID);

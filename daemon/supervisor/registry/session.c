@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "daemon/supervisor/log.h"
+#include "daemon/supervisor/registry/records.h"
 #include "daemon/supervisor/registry/registry.h"
 
 #define PHASE(name) (1U << SESSION_##name)
@@ -23,7 +24,7 @@ static const struct {
     [SESSION_MOVING]   = {"moving",   EITHER,  WITH,    EITHER,  PHASE(LIVE) | PHASE(PARKED)},
     [SESSION_PARKED]   = {"parked",   WITHOUT, WITH,    EITHER,  PHASE(MOVING) | PHASE(WAITING) | PHASE(DETACHED)},
     [SESSION_LEAVING]  = {"leaving",  WITH,    WITHOUT, WITHOUT, 0},
-    [SESSION_DETACHED] = {"detached", WITHOUT, EITHER,  WITHOUT, PHASE(WAITING)},
+    [SESSION_DETACHED] = {"detached", WITHOUT, EITHER,  WITHOUT, PHASE(WAITING) | PHASE(PARKED)},
 };
 // clang-format on
 
@@ -41,6 +42,10 @@ void session_set_phase(Session *session, SessionPhase phase) {
         abort();
     }
     session->phase = phase;
+    if (phase == SESSION_LEAVING)
+        record_gone(session->user->registry, "session", session->id);
+    else if (session->resumable)
+        record_session(session);
 }
 
 /* Each user has a tree of their own, so a comparison's timing tells nobody another's token. */
@@ -84,11 +89,40 @@ Session *session_create(User *user, Error *error) {
     return NULL;
 }
 
+Session *session_restore(User *user, uint64_t id, Str token, Error *error) {
+    Session *session = token.size == TOKEN_SIZE ? malloc(sizeof *session) : NULL;
+    if (session) {
+        *session = (Session){.id = id, .user = user, .phase = SESSION_DETACHED, .move.ring_fd = -1};
+        memcpy(session->token, token.data, TOKEN_SIZE);
+    }
+    if (!session || !session_enter(session)) {
+        free(session);
+        error_set(error, ERR_INTERNAL, "its token is unsound, or memory has run out");
+        return NULL;
+    }
+    session->resumable = session->is_charged = true;
+    user_charge_forced(user, RESOURCE_CONNECTIONS, 1);
+    session->state_fd = store_take(user->registry->store, &session->kept_state, KEPT_STATE, id);
+    if (session->state_fd >= 0)
+        return session;
+    error_set(error, ERR_INTERNAL, "its state was not handed on");
+    session_destroy(session);
+    return NULL;
+}
+
+void session_close_ring(Session *session) {
+    store_drop(session->user->registry->store, &session->move.kept_ring);
+    fd_close(&session->move.ring_fd);
+}
+
 void session_destroy(Session *session) {
     User *user = session->user;
+    if (session->resumable && session->phase != SESSION_LEAVING)
+        record_gone(user->registry, "session", session->id);
+    store_drop(user->registry->store, &session->kept_state);
     holds_clear(&session->slabs);
     fd_close(&session->state_fd);
-    fd_close(&session->move.ring_fd);
+    session_close_ring(session);
     list_remove(&session->move.link);
     user_refund(user, RESOURCE_WORKERS, session->reserves_worker);
     if (session->is_charged)

@@ -23,9 +23,10 @@ typedef enum {
 /* clients/moves.c's. */
 typedef struct {
     struct Worker *target;
-    List link;          /* among the target's arrivals, or the parked sessions */
-    uint32_t call;      /* of the worker that it leaves, which waits for the outcome */
-    int ring_fd;        /* -1 if the connection has no ring */
+    List link;     /* among the target's arrivals, or the parked sessions */
+    uint32_t call; /* of the worker that it leaves, which waits for the outcome */
+    int ring_fd;   /* -1 if the connection has no ring */
+    Kept kept_ring;
     uint64_t gather_at; /* it is not asked to rejoin its siblings before this time */
     unsigned gather_count;
 } Move;
@@ -55,6 +56,7 @@ typedef struct {
 
     bool resumable; /* it has been greeted */
     int state_fd;
+    Kept kept_state;
     Holds slabs;
     Verdict verdict;      /* what the end of its last worker meant for it */
     unsigned faults;      /* how often it has been a suspect */
@@ -81,14 +83,21 @@ typedef struct {
 
 /* A session in SESSION_WAITING, with a fresh number and token. */
 Session *session_create(User *user, Error *error);
+/*
+ * An earlier supervisor's session, in SESSION_DETACHED, with its state and without a peer. It
+ * counts as a connection past any quota.
+ */
+Session *session_restore(User *user, uint64_t id, Str token, Error *error);
 /* It must have no peer, claimant or worker any more. */
 void session_destroy(Session *session);
+/* Closes the ring that a move carried, if it has one. */
+void session_close_ring(Session *session);
 /* Each gives NULL if there is none. */
 Session *session_find(const Registry *registry, uint64_t id);
 Session *session_find_token(const User *user, Str token);
 
 /*
  * Call once the session has what the new phase needs. A step that the table in session.c does not
- * allow is a fault of the supervisor's, and aborts it.
+ * allow is a fault of the supervisor's, and aborts it. The session's record is brought up to date.
  */
 void session_set_phase(Session *session, SessionPhase phase);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/supervisor/registry/store.h"
 #include "daemon/supervisor/registry/user.h"
 
 typedef struct {
@@ -14,6 +15,8 @@ typedef struct {
     uint64_t size;
     bool host;
     int fd;
+    Kept kept;
+    List link;
     unsigned references, sessions;
     char *name;          /* NULL for none */
     uint64_t named_size; /* of the buffer that was published */
@@ -26,6 +29,11 @@ typedef struct {
  */
 SlabRecord *slab_create(User *user, unsigned device, uint64_t size, bool host, int *fd,
                         Error *error);
+/*
+ * Brings back an earlier supervisor's slab, from its number, user, device, address, size and kind,
+ * and charges for it past any quota. The caller gets one reference.
+ */
+SlabRecord *slab_restore(const SlabRecord *draft, Error *error);
 SlabRecord *slab_find(const User *user, unsigned device, uint64_t id, Error *error);
 /* Gives up one reference. The last one frees the slab and refunds its charge. */
 void slab_release(SlabRecord *slab);

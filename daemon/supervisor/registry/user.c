@@ -8,6 +8,7 @@ void user_init(User *user, Registry *registry, const Core *core, uid_t uid) {
     uint64_t offset = user_is_operator(user) ? ARENA_SIZE / 2 : SLAB_ALIGNMENT;
     arena_init(&user->device_arena, ARENA_BASE + offset, ARENA_BASE + ARENA_SIZE);
     arena_init(&user->host_arena, HOST_ARENA_BASE + offset, HOST_ARENA_BASE + ARENA_SIZE);
+    list_init(&user->slab_list);
     list_init(&user->named);
     list_init(&user->cache.entries);
 }

@@ -29,6 +29,7 @@ typedef struct User {
 
     Arena device_arena, host_arena;
     Index slabs;
+    List slab_list;
     List named;           /* the slabs that have a name, oldest name first */
     void *names, *tokens; /* search trees of slabs and of sessions */
     unsigned name_counts[DEVICES_MAX];

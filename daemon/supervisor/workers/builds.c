@@ -5,7 +5,8 @@
 #include <stdio.h>
 
 #include "daemon/common/memfile.h"
-#include "daemon/supervisor/cache/entry.h"
+#include "daemon/common/paths.h"
+#include "daemon/supervisor/digest.h"
 #include "daemon/supervisor/log.h"
 #include "daemon/supervisor/workers/child.h"
 
@@ -41,8 +42,10 @@ bool builds_open(Builds *builds, Core *core, Cache *cache, Error *error) {
     list_init(&builds->list);
     const char *arguments[] = {COMPILER, "--version", core->config.device.cpu ? "--host" : NULL,
                                NULL};
-    return child_read_line(arguments, builds->compiler_version, sizeof builds->compiler_version,
-                           error);
+    char path[PATH_MAX];
+    return paths_libexec(COMPILER, path, error) &&
+           child_read_line(path, arguments, false, builds->compiler_version,
+                           sizeof builds->compiler_version, error);
 }
 
 static void waiter_free(Waiter *waiter) {

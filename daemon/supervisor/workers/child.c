@@ -68,10 +68,8 @@ void child_kill(const uv_process_t *process) {
         kill(-process->pid, SIGKILL);
 }
 
-bool child_read_line(const char *const *arguments, char *line, size_t capacity, Error *error) {
-    char path[PATH_MAX];
-    if (!paths_libexec(arguments[0], path, error))
-        return false;
+bool child_read_line(const char *path, const char *const *arguments, bool whole_environment,
+                     char *line, size_t capacity, Error *error) {
     CLEANUP(fd_close) int output = memfile_create("kiln-output", 0, error);
     if (output < 0)
         return false;
@@ -83,12 +81,13 @@ bool child_read_line(const char *const *arguments, char *line, size_t capacity, 
     posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
     pid_t pid = 0;
     int status = 0;
-    errno = posix_spawn(&pid, path, &actions, NULL, (char *const *)arguments, environment);
+    errno = posix_spawn(&pid, path, &actions, NULL, (char *const *)arguments,
+                        whole_environment ? environ : environment);
     bool ran = errno == 0 && waitpid(pid, &status, 0) == pid;
     posix_spawn_file_actions_destroy(&actions);
     ssize_t size = ran ? pread(output, line, capacity - 1, 0) : -1;
     if (size < 0)
-        return fail_errno(error, "run a child");
+        return fail(error, ERR_INTERNAL, "cannot run %s: %s", path, strerror(errno));
     line[size] = '\0';
     line[strcspn(line, "\n")] = '\0';
     return (status == 0 && line[0]) ||

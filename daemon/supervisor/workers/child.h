@@ -14,5 +14,6 @@ bool child_spawn(uv_loop_t *loop, uv_process_t *process, const char *const *argu
 /* Kills the child and all that it started. */
 void child_kill(const uv_process_t *process);
 
-/* Runs a child to its end, before the loop starts, and reads the first line that it prints. */
-bool child_read_line(const char *const *arguments, char *line, size_t capacity, Error *error);
+/* Runs `path` to its end, which blocks the loop, and reads the first line that it prints. */
+bool child_read_line(const char *path, const char *const *arguments, bool whole_environment,
+                     char *line, size_t capacity, Error *error);

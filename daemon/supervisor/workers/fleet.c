@@ -114,6 +114,8 @@ void fleet_worker_opened(Fleet *fleet, Worker *worker, const DeviceInfo *info, u
     if (info && !record->usable) {
         record->info = *info;
         record->opened_at = core_now(core);
+        if (!fleet->warm_patience)
+            record->probed = record->usable = true;
     }
     if (!core->started && !core->config.device.count && !core->config.device.cpu) {
         core->device_count = (unsigned)min_u64(max_u64(count, core->device_count), DEVICES_MAX);
@@ -200,6 +202,9 @@ void fleet_worker_idle(Worker *worker) {
     worker->idle_since = core_now(worker->core);
     if (worker->role != WORKER_SHARED)
         worker_retire(worker);
+    /* Parked clients are waiting for its end. */
+    if (worker->core->handing_over && worker->retired && worker_is_empty(worker))
+        child_kill(&worker->process);
 }
 
 static void worker_report_end(const Worker *worker) {
@@ -258,6 +263,9 @@ void fleet_tick(Fleet *fleet) {
 }
 
 void fleet_drain(Fleet *fleet) {
-    list_for_each(Worker, worker, &fleet->workers, link)
+    list_for_each(Worker, worker, &fleet->workers, link) {
         worker_retire(worker);
+        if (worker_is_empty(worker))
+            fleet_worker_idle(worker);
+    }
 }

@@ -9,6 +9,7 @@
 
 #include "daemon/common/memfile.h"
 #include "daemon/supervisor/log.h"
+#include "daemon/supervisor/registry/registry.h"
 #include "daemon/supervisor/workers/child.h"
 
 enum { PACKETS_PER_TURN = 64, START_TIMEOUT_MS = 120000, OUTBOX_MAX = 16384 };
@@ -28,9 +29,7 @@ static int setup_create(const WorkerTemplate *template, const Worker *worker, bo
     pack_text(&setup, "version", KILN_VERSION);
     pack_bool(&setup, "cpu", config->device.cpu);
     pack_u64(&setup, "index", device);
-    pack_u64(&setup, "ordinal",
-             config->device.count && !config->device.cpu ? config->device.ordinals[device]
-                                                         : device);
+    pack_u64(&setup, "ordinal", device_ordinal(&config->device, device));
     pack_u64(&setup, "warm_memory", config->warm_memory);
     if (dumps)
         pack_text(&setup, "coredump_dir", config->coredump_dir);
@@ -57,6 +56,7 @@ static void worker_free(Worker *worker) {
     if (worker->board)
         munmap(worker->board, sizeof *worker->board);
     fd_close(&worker->channel);
+    fd_close(&worker->board_fd);
     jit_cache_close(&worker->jit_cache);
     free(worker);
 }
@@ -91,7 +91,8 @@ void worker_retire(Worker *worker) {
     if (worker->leaving)
         return;
     worker->retired = true;
-    worker_send(worker, &(Packet){.type = PACKET_DRAIN}, -1);
+    PacketType type = worker->core->handing_over ? PACKET_EVACUATE : PACKET_DRAIN;
+    worker_send(worker, &(Packet){.type = type}, -1);
     worker_dismiss(worker,
                    worker->ready || worker->session_count ? worker->core->config.drain_timeout : 0);
 }
@@ -175,7 +176,9 @@ static void worker_exited(uv_process_t *process, int64_t status, int signal) {
     End *end = &worker->end;
     if (end->kind == END_NONE) {
         end->kind = signal && signal != SIGKILL ? END_CRASH : END_KILLED;
-        if (signal)
+        if (worker->core->handing_over && end->kind == END_KILLED)
+            snprintf(end->reason, sizeof end->reason, "kilnd restarted");
+        else if (signal)
             snprintf(end->reason, sizeof end->reason, "the worker %s (%s)",
                      signal == SIGKILL ? "was killed" : "crashed", strsignal(signal));
         else
@@ -184,6 +187,7 @@ static void worker_exited(uv_process_t *process, int64_t status, int signal) {
     }
     list_remove(&worker->link);
     worker->events.on_exit(worker->events.context, worker);
+    store_drop(worker->user->registry->store, &worker->kept_board);
     worker_close(worker);
 }
 
@@ -216,7 +220,7 @@ Worker *worker_spawn(WorkerTemplate *template, unsigned device, bool dumps, Erro
     worker->events = template->events;
     worker->device = device;
     worker->user = template->operator_user;
-    worker->channel = -1;
+    worker->channel = worker->board_fd = -1;
     worker->open_handles = 2;
     list_init(&worker->sessions);
     list_init(&worker->arrivals);
@@ -227,6 +231,7 @@ Worker *worker_spawn(WorkerTemplate *template, unsigned device, bool dumps, Erro
     bool started = prepared && child_spawn(worker->core->loop, &worker->process,
                                            (const char *[]){"kiln-worker", NULL}, fds,
                                            COUNT_OF(fds), worker_exited, error);
+    worker->board_fd = fd_take(&fds[1]);
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         fd_close(&fds[i]);
     worker->process.data = worker->poll.data = worker;
@@ -238,6 +243,8 @@ Worker *worker_spawn(WorkerTemplate *template, unsigned device, bool dumps, Erro
     worker->kill_at =
         core_now(worker->core) + START_TIMEOUT_MS +
         config->compile_timeout * (config->warm_source_count + config->warm_fft_count);
+    store_keep(worker->user->registry->store, &worker->kept_board, KEPT_BOARD,
+               (uint64_t)worker->process.pid, worker->board_fd);
     worker_listen(worker);
     return worker;
 }

@@ -77,7 +77,8 @@ struct Worker {
     WorkerEvents events;
     uv_process_t process;
     uv_poll_t poll;
-    int channel;
+    int channel, board_fd;
+    Kept kept_board; /* it tells the next supervisor who had work in flight at a crash */
     JitCache jit_cache;
     List outbox;
     unsigned outbox_count, open_handles;
@@ -115,5 +116,5 @@ void worker_send(Worker *worker, const Packet *packet, int fd);
 void worker_answer(Worker *worker, uint32_t call, Packet *answer, int fd);
 /* Marks it as leaving, and kills it unless it has gone within `grace` ms. */
 void worker_dismiss(Worker *worker, uint64_t grace);
-/* Asks it to exit once its clients are quiet. */
+/* Asks it to exit once its clients are quiet or, for a restart, have been parked. */
 void worker_retire(Worker *worker);
