@@ -4,8 +4,6 @@
 #include "daemon/supervisor/reports/stats.h"
 #include "daemon/supervisor/workers/jobs.h"
 
-FIELDS(NoFields, no_fields, NO_FIELDS)
-
 static bool hello_read(const Message *request, HelloRequest *hello, Error *error) {
     /* The version goes first, since another one may have other fields. */
     if (map_get(request->fields, "version") &&
@@ -28,7 +26,7 @@ static bool question_answer(Supervisor *supervisor, Peer *peer, const Message *r
                fail_within(error, "cancel");
     if (str_is(request->method, "jobs")) {
         jobs_pack(&supervisor->fleet, asker, reply);
-        return no_fields_decode(request->fields, &(NoFields){0}, error) ||
+        return jobs_request_decode(request->fields, &(JobsRequest){0}, error) ||
                fail_within(error, "jobs");
     }
     pack_u64(reply, "version", PROTOCOL_VERSION);

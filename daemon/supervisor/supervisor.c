@@ -1,6 +1,7 @@
 /* The supervisor's life: its start, what it does about each event, reloading and stopping. */
 #include "daemon/supervisor/supervisor.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -305,6 +306,9 @@ static void process_prepare(const Config *config) {
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     uv_disable_stdio_inheritance();
+    /* That call takes in the standard descriptors, which the next supervisor needs. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        fcntl(fd, F_SETFD, 0);
     if (config->cuda_home)
         setenv("CUDA_HOME", config->cuda_home, 1);
     instrumented_set(config->instrumented);

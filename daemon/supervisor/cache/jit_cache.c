@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
 
@@ -52,8 +53,15 @@ static void sweep_done(uv_work_t *work, int status) {
 
 static void sweep_start(JitRoot *root) {
     root->sweep_again = root->sweeping;
-    if (!root->sweeping)
-        root->sweeping = uv_queue_work(root->loop, &root->sweep, sweep_run, sweep_done) == 0;
+    if (root->sweeping)
+        return;
+    /* libuv's threads start here, and must not take a signal that a restart is holding back. */
+    sigset_t all;
+    sigset_t old;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &old);
+    root->sweeping = uv_queue_work(root->loop, &root->sweep, sweep_run, sweep_done) == 0;
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 
 void jit_root_open(JitRoot *root, const Core *core) {

@@ -4,13 +4,11 @@
 
 #include "daemon/supervisor/log.h"
 #include "daemon/supervisor/registry/registry.h"
-#include "proto/requests_jobs.h"
-
-FIELDS(CancelTarget, cancel_target, CANCEL_FIELDS)
 
 /* Requests about the daemon, which would otherwise list themselves. */
 static bool method_is_work(uint32_t method) {
-    return method < METHOD_COUNT && method != METHOD_stats;
+    return method < METHOD_COUNT && method != METHOD_stats && method != METHOD_jobs &&
+           method != METHOD_cancel;
 }
 
 static void lane_observe(const Worker *worker, const Lane *lane) {
@@ -128,7 +126,7 @@ static Session *job_owner(const Registry *registry, uint64_t job) {
 }
 
 /* Another user's job is reported like one that does not exist. */
-static Session *cancel_find(const User *asker, const CancelTarget *target, Error *error) {
+static Session *cancel_find(const User *asker, const CancelRequest *target, Error *error) {
     if (target->has.job + target->has.client + target->has.token != 1) {
         error_set(error, ERR_BAD_ARGUMENT, "expected exactly one of job, client and token");
         return NULL;
@@ -149,8 +147,8 @@ static Session *cancel_find(const User *asker, const CancelTarget *target, Error
 }
 
 bool jobs_cancel(Fleet *fleet, const User *asker, Value fields, Pack *result, Error *error) {
-    CancelTarget target;
-    if (!cancel_target_decode(fields, &target, error))
+    CancelRequest target;
+    if (!cancel_request_decode(fields, &target, error))
         return false;
     jobs_refresh(fleet, asker);
     Session *session = cancel_find(asker, &target, error);
