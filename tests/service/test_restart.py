@@ -148,7 +148,9 @@ def test_a_long_journal_is_replaced_by_a_short_one(keeper: Keeper, rng) -> None:
     for _ in range(3000):
         raw.call("publish", buffer=buffer, name="x" * 255)
         raw.call("remove", name="x" * 255)
-    wait_until(lambda: keeper.kinds().count("J") == 1 and os.fstat(keeper.journal()).st_ino != first)
+    wait_until(
+        lambda: keeper.kinds().count("J") == 1 and os.fstat(keeper.journal()).st_ino != first
+    )
     raw.call("publish", buffer=buffer, name="bank")
     keeper.crash()
     keeper.launch()

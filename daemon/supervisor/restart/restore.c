@@ -257,8 +257,8 @@ void restore_run(Sessions *sessions, Peers *peers) {
     holds_init(&restore.slabs, false);
     Error error = {0};
     if (journal_restore(&restore, newest->fd, &error))
-        log_line(LEVEL_INFO, "took over %u clients and %u named buffers", restore.session_count,
-                 restore.name_count);
+        log_line(LEVEL_INFO, "restored the registry (clients: %u, named buffers: %u)",
+                 restore.session_count, restore.name_count);
     else
         log_line(LEVEL_ERROR, "%s; starting with no client and no named buffer", error.message);
     holds_clear(&restore.slabs);
