@@ -1,5 +1,6 @@
 /* What the daemon keeps between requests must never show in an answer. */
 #include <pthread.h>
+#include <signal.h>
 
 #include "tests/signal/suites.h"
 
@@ -101,5 +102,25 @@ SIGNAL_TEST(test_search_ends_with_its_client) {
                             buffer, buffer));
     wait_until(daemon_my_stat(*state, "counters.library_correlates") > served);
     raw_close(raw);
+    wait_until(daemon_stat(*state, "devices.0.clients") == 0);
+}
+
+/* The library sends so long a list through a buffer of its own, which nobody else will read. */
+SIGNAL_TEST(test_search_through_the_library_ends_with_its_client) {
+    enum { COUNT = 512 };
+    wait_until(daemon_stat(*state, "devices.0.clients") == 0);
+    uint64_t served = daemon_my_stat(*state, "counters.library_correlates");
+    pid_t child = process_fork();
+    if (!child) {
+        kiln *k = test_connect();
+        kiln_rows rows = {test_alloc(k, COUNT * sizeof(Complex)), COUNT, 1};
+        kiln_correlate_options options = {sizeof options, 1 << (test_on_gpu() ? 26 : 20), rows,
+                                          rows, .path = KILN_PATH_CUFFT};
+        kiln_peaks *peaks = NULL;
+        _exit(kiln_correlate(k, &options, &peaks));
+    }
+    wait_until(daemon_my_stat(*state, "counters.library_correlates") > served);
+    check_int(kill(child, SIGKILL), ==, 0);
+    check_int(process_wait(child, 60000), ==, 128 + SIGKILL);
     wait_until(daemon_stat(*state, "devices.0.clients") == 0);
 }

@@ -34,7 +34,8 @@ static const uint32_t CHIRP_LENGTHS[] = {683,  1366, 20011, 43691, 43,     131, 
     X(test_time_domain) X(test_time_domain_many_templates) \
     X(test_bank_in_host_memory) X(test_knots_and_norms) X(test_stacked_channels) \
     X(test_refusals) X(test_other_refusals) X(test_no_stale_state) X(test_two_clients) \
-    X(test_warm_requests_build_nothing) X(test_search_ends_with_its_client)
+    X(test_warm_requests_build_nothing) X(test_search_ends_with_its_client) \
+    X(test_search_through_the_library_ends_with_its_client)
 // clang-format on
 
 #define SIGNAL_TEST(name) void name(void **state __attribute__((unused)))
