@@ -1,7 +1,7 @@
 /* Prepares one batch of a search on spectra: its templates, their norms and their bands. */
 #pragma once
 
-#include "client/cli/search.h"
+#include "client/cli/correlate/search.h"
 
 /* Start it as {k, search, most}, where `most` is the most templates in a batch. */
 typedef struct {
