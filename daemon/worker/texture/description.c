@@ -147,6 +147,9 @@ static bool sampler_describe(const SamplerFields *fields, Scalar scalar,
         !addresses_describe(fields, sampler, error) ||
         !border_describe(fields, scalar, sampler, error))
         return false;
+    /* The device filters a texture of one axis as a single row, and would blend in the border. */
+    if (!description->array.Height)
+        sampler->addressMode[1] = CU_TR_ADDRESS_MODE_CLAMP;
     if (fields->unit_range && (scalar.kind == 'f' || scalar.size > 2))
         return fail(error, ERR_BAD_ARGUMENT,
                     "unit_range: the format must have 8 or 16-bit integers");

@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 
-#include "daemon/runtime/gate.h"
 #include "daemon/worker/handlers.h"
 #include "daemon/worker/texture/description.h"
 
@@ -126,8 +125,18 @@ static bool view_locate(Client *client, const TextureDescription *description, C
                 VIEW_ALIGNMENT);
 }
 
-static bool textures_require(Error *error) {
-    return device_require(cu.cuTexObjectCreate, "textures", error);
+/* An empty binding, or NULL. Let go of it with warm_put. */
+static Binding *binding_new(Client *client, Error *error) {
+    Stream *stream = NULL;
+    if (!device_require(cu.cuTexObjectCreate, "textures", error) ||
+        !client_stream(client, false, 0, &stream, error))
+        return NULL;
+    Binding *binding = calloc(1, sizeof *binding);
+    if (binding)
+        warm_insert(&binding->warm, &binding_kind, NULL, 0, false, stream);
+    else
+        (void)fail_memory(error);
+    return binding;
 }
 
 /* Makes the driver's objects, unless they exist and a view's buffer is still where it was. */
@@ -137,20 +146,16 @@ static bool texture_bind(Client *client, Texture *texture, Error *error) {
         return false;
     if (texture->binding && texture->binding->viewed == viewed)
         return true;
-    Stream *stream = NULL;
-    if (!textures_require(error) || !client_stream(client, false, 0, &stream, error))
-        return false;
-    Binding *binding = calloc(1, sizeof *binding);
+    Binding *binding = binding_new(client, error);
     if (!binding)
-        return fail_memory(error);
+        return false;
     binding->viewed = viewed;
-    warm_insert(&binding->warm, &binding_kind, NULL, 0, false, stream);
     if (!binding_fill(&client->task, texture, binding, error)) {
         warm_put(&binding->warm, NULL);
         return false;
     }
     if (texture->binding)
-        warm_put(&texture->binding->warm, stream);
+        warm_put(&texture->binding->warm, client->stream);
     texture->binding = binding;
     return true;
 }
@@ -204,26 +209,30 @@ bool texture_argument_write(Client *client, const Param *param, Value argument, 
 }
 
 /* An array whose mapping is deferred has no memory, but tells how much it would take. */
-static bool texels_measure(const TextureDescription *description, CUdevice ordinal, uint64_t *size,
+static bool texels_measure(Client *client, const TextureDescription *description, uint64_t *size,
                            Error *error) {
     CUDA_ARRAY3D_DESCRIPTOR array = description->array;
     array.Flags |= CUDA_ARRAY3D_DEFERRED_MAPPING;
-    CUmipmappedArray mipmap = NULL;
-    if (!textures_require(error) ||
-        !shape_check(cu.cuMipmappedArrayCreate(&mipmap, &array, description->levels), error))
+    Binding *probe = binding_new(client, error);
+    if (!probe)
         return false;
     CUDA_ARRAY_MEMORY_REQUIREMENTS needs = {0};
-    CUresult result = cu.cuMipmappedArrayGetMemoryRequirements(&needs, mipmap, ordinal);
-    cu.cuMipmappedArrayDestroy(mipmap);
+    bool measured =
+        shape_check(cu.cuMipmappedArrayCreate(&probe->mipmap, &array, description->levels),
+                    error) &&
+        device_check(cu.cuMipmappedArrayGetMemoryRequirements(&needs, probe->mipmap,
+                                                              task_device(&client->task)->handle),
+                     "measure the texture", error);
+    warm_put(&probe->warm, NULL);
     *size = needs.size;
-    return device_check(result, "measure the texture", error);
+    return measured;
 }
 
 static bool texels_allocate(Client *client, Object *object, Error *error) {
     Texture *texture = object->texture;
     uint64_t size = 0;
     Stream *stream = NULL;
-    if (!texels_measure(&texture->description, task_device(&client->task)->handle, &size, error) ||
+    if (!texels_measure(client, &texture->description, &size, error) ||
         !client_prepare_memory(client, &stream, error) ||
         !slab_create_shared(&client->task, size, false, -1, &texture->slab, error))
         return false;
