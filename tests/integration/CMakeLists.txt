@@ -1,18 +1,20 @@
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
-add_library(kiln_test_fixture STATIC fixture.c)
+add_library(kiln_test_fixture STATIC estate.c fixture.c)
 set_source_files_properties(fixture.c PROPERTIES OBJECT_DEPENDS "${kernels}"
   COMPILE_DEFINITIONS KERNEL_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/kernels")
-target_link_libraries(kiln_test_fixture PUBLIC kiln_test_support kiln PkgConfig::CMOCKA)
+target_link_libraries(kiln_test_fixture PUBLIC kiln_test_support kiln PkgConfig::CMOCKA m)
 
 add_custom_target(integration-tests)
 foreach(name protocol limits launch parameters globals memory names streams cache jit_cache
-             sources library recovery deadlines quotas lifecycle users storm chaos textures)
+             sources library recovery deadlines quotas lifecycle users storm chaos
+             moves stopping textures)
   kiln_test(${name} SOURCES ${name}_test.c LIBS kiln_test_fixture)
   set_tests_properties(${name} PROPERTIES LABELS integration)
   add_dependencies(integration-tests test-${name})
 endforeach()
 target_link_libraries(test-memory PRIVATE kiln_cuda_headers ${CMAKE_DL_LIBS})
 target_link_libraries(test-users PRIVATE kiln_supervisor)
+target_link_libraries(test-stopping PRIVATE Threads::Threads)
 target_link_libraries(test-library PRIVATE Threads::Threads)
 
 add_executable(kilnd-for-anyone admit_anyone.c ${PROJECT_SOURCE_DIR}/daemon/supervisor/main.c)

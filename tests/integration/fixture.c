@@ -12,6 +12,7 @@ EMBED(common);
 EMBED(globals);
 EMBED(parameters);
 EMBED(groups);
+EMBED(anchored);
 
 int setup_daemon(void **state) {
     *state = test_daemon(.flags = WORDS("--spares", "2", "--default-timeout", "20s"));

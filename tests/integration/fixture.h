@@ -4,7 +4,8 @@
 #include "tests/support/client.h"
 
 /* The texts of kernels/NAME.cu. */
-extern const char common_source[], globals_source[], parameters_source[], groups_source[];
+extern const char common_source[], globals_source[], parameters_source[], groups_source[],
+    anchored_source[];
 
 /* An address that no device has mapped. */
 #define WILD_ADDRESS ((uint64_t)0x100)

@@ -1,80 +1,13 @@
 /* What a client keeps, loses and is told when its worker ends. */
 #include <math.h>
 
-#include "tests/integration/fixture.h"
+#include "tests/integration/estate.h"
 
 static bool suspects_include(const kiln *k, const char *kernel) {
     for (const char *const *name = kiln_suspects(k); name && *name; name++)
         if (strcmp(*name, kernel) == 0)
             return true;
     return false;
-}
-
-enum { KEPT = 5 };
-
-typedef struct {
-    Client *client;
-    kiln_buffer buffers[KEPT];
-    uint64_t addresses[KEPT], sizes[KEPT];
-    uint32_t seed;
-    kiln_stream stream;
-    kiln_event event;
-    kiln_graph graph;
-    void *mapped;
-    char name[32];
-} Estate;
-
-/* One of everything that is meant to outlive a fault. */
-static Estate estate_make(void) {
-    Estate e = {client_open(), .sizes = {1000, 20 * MIB, 5000, 3000, 2000}};
-    Client *c = e.client;
-    kiln *k = c->k;
-    e.seed = (uint32_t)random_u64();
-    snprintf(e.name, sizeof e.name, "estate-%u", e.seed);
-    e.buffers[0] = test_alloc(k, e.sizes[0]);
-    e.buffers[1] = test_alloc(k, e.sizes[1]);
-    kiln_ok(k, kiln_alloc_host(k, e.sizes[2], &e.buffers[2], &e.mapped));
-    e.buffers[3] = alloc_exportable(k, e.sizes[3]);
-    e.buffers[4] = test_alloc(k, e.sizes[4]);
-    kiln_ok(k, kiln_publish(k, e.buffers[4], e.name));
-    kiln_ok(k, kiln_create_stream(k, 0, &e.stream));
-    kiln_ok(k, kiln_create_event(k, &e.event));
-    kiln_ok(k, kiln_begin_graph(k));
-    kiln_ok(k, launch_one(c, mix, KILN_BUFFER(c->cell), KILN_U32(11)));
-    kiln_ok(k, kiln_end_graph(k, &e.graph));
-    for (uint32_t i = 0; i < KEPT; i++) {
-        e.addresses[i] = address_of(k, e.buffers[i]);
-        pattern_put(c, KILN_BUFFER(e.buffers[i]), e.sizes[i], e.seed + i);
-    }
-    return e;
-}
-
-static void estate_check(const Estate *e) {
-    Client *c = e->client;
-    kiln *k = c->k;
-    /* What is allocated now must not land on what was there before. */
-    for (uint32_t i = 0; i < KEPT; i++) {
-        kiln_buffer fresh = test_alloc(k, e->sizes[i]);
-        check_int(read_u64(k, fresh), ==, 0);
-        kiln_ok(k, kiln_fill(k, fresh, 0, e->sizes[i], "x", 1, 0));
-    }
-    for (uint32_t i = 0; i < KEPT; i++) {
-        pattern_check(c, KILN_BUFFER(e->buffers[i]), e->sizes[i], e->seed + i);
-        pattern_check(c, KILN_U64(e->addresses[i]), e->sizes[i], e->seed + i);
-    }
-    kiln_buffer named;
-    kiln_ok(k, kiln_open(k, e->name, &named));
-    pattern_check(c, KILN_BUFFER(named), e->sizes[4], e->seed + 4);
-
-    uint64_t model = model_mix(read_u64(k, c->cell), 11);
-    kiln_ok(k, kiln_replay(k, e->graph, NULL, 0, e->stream));
-    kiln_ok(k, kiln_record(k, e->event, e->stream));
-    kiln_ok(k, kiln_sync_event(k, e->event, 0));
-    check_int(read_u64(k, c->cell), ==, model);
-    *(uint32_t *)e->mapped = 0;
-    kiln_ok(k, launch_one(c, store, KILN_BUFFER(e->buffers[2]), KILN_U32(e->seed + 2)));
-    kiln_ok(k, kiln_sync(k));
-    check_int(*(uint32_t *)e->mapped, ==, e->seed + 2);
 }
 
 TEST(the_culprit_is_told_once_and_keeps_everything) {
