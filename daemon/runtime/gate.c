@@ -15,6 +15,20 @@ bool gate_is_blocked(Gate *gate) {
     return blocked;
 }
 
+static void gate_set_blocker(Gate *gate, Fence blocker) {
+    pthread_mutex_lock(&gate->lock);
+    gate->blocker = blocker;
+    pthread_mutex_unlock(&gate->lock);
+}
+
+void gate_watch(Runtime *runtime) {
+    Gate *gate = &runtime->gate;
+    if (fence_passed(gate->suspect))
+        gate->suspect = streams_find_busy(runtime, 0);
+    else
+        gate_set_blocker(gate, gate->suspect);
+}
+
 /* Holds new work back for at most `limit` ns, and keeps the gate if the context drains by then. */
 static bool gate_hold(Task *task, uint64_t limit) {
     Runtime *runtime = task->runtime;
@@ -32,11 +46,8 @@ static bool gate_hold(Task *task, uint64_t limit) {
         task->gate_depth++;
         return true;
     }
-    if (limit && wait.elapsed >= limit) {
-        pthread_mutex_lock(&gate->lock);
-        gate->blocker = busy;
-        pthread_mutex_unlock(&gate->lock);
-    }
+    if (limit && wait.elapsed >= limit)
+        gate_set_blocker(gate, busy);
     atomic_store(&gate->held, false);
     return false;
 }

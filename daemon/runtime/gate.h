@@ -15,6 +15,7 @@ typedef struct {
     atomic_bool held;
     pthread_mutex_t lock; /* guards `blocker` */
     Fence blocker;
+    Fence suspect; /* the batch that was running at the last gate_watch */
 } Gate;
 
 /*
@@ -29,5 +30,7 @@ bool gate_acquire_here(Task *task, Error *error);
 bool gate_try_acquire(Task *task, bool hold);
 void gate_release(Task *task);
 
-/* Whether a kernel that has outlasted a hold is still running. */
+/* One thread calls this regularly. A batch that runs from one call to the next is a blocker. */
+void gate_watch(Runtime *runtime);
+/* Whether the blocker is still running. */
 bool gate_is_blocked(Gate *gate);

@@ -11,7 +11,7 @@
 
 #define UNUSED_NS (2 * NS_PER_S)
 #define HOST_PILE_BYTES (128 * MIB)
-enum { HOST_PILE_COUNT = 64 };
+enum { HOST_PILE_COUNT = 128 };
 
 static void slab_tell(PacketType type, const Slab *slab, uint64_t client) {
     uplink_send(&(Packet){.type = type, .slab = slab->id, .client = client}, -1);
@@ -375,7 +375,10 @@ static bool hosts_have_piled_up(const Slabs *slabs) {
     return slabs->unused_hosts >= HOST_PILE_COUNT || slabs->unused_host_bytes >= HOST_PILE_BYTES;
 }
 
-bool slabs_are_congested(Runtime *runtime) {
+bool slabs_are_congested(Task *task) {
+    Runtime *runtime = task->runtime;
+    if (hosts_have_piled_up(&runtime->slabs) && !gate_is_blocked(&runtime->gate))
+        slabs_collect(task, false, false);
     return hosts_have_piled_up(&runtime->slabs) && gate_is_blocked(&runtime->gate);
 }
 

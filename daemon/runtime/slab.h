@@ -65,4 +65,4 @@ void slabs_collect(Task *task, bool all, bool urgent);
 /* Ends the owner's hold on the unused slabs that it could have taken back. */
 void slabs_disown(Task *task);
 /* Whether released host slabs are piling up behind a long kernel, since they need the gate. */
-bool slabs_are_congested(Runtime *runtime);
+bool slabs_are_congested(Task *task);

@@ -22,6 +22,6 @@ bool client_set_timeout(Client *client, bool given, uint32_t timeout_ms, Error *
 }
 
 void client_shun_congestion(Client *client) {
-    if (slabs_are_congested(&client->worker->runtime))
+    if (slabs_are_congested(&client->task))
         atomic_store(&client->wish, WISH_ELSEWHERE);
 }

@@ -139,6 +139,7 @@ static _Noreturn void worker_serve(Process *process) {
         packets_receive(process);
         if (now_ns() >= next_check) {
             streams_check(&worker->runtime);
+            gate_watch(&worker->runtime);
             next_check = now_ns() + CHECK_INTERVAL_MS * NS_PER_MS / 2;
         }
         if (process->draining && worker_is_drained(process))

@@ -133,7 +133,7 @@ TEST(a_client_whose_kernels_keep_addresses_of_globals_stays) {
 /* Together they pin more than the quota, so their memory must really be released. */
 TEST(short_clients_that_pin_memory_never_wait_for_a_long_kernel) {
     Client *holder = client_open();
-    Hold hold = hold_start(holder, LAUNCH(.timeout_ms = 100000));
+    Hold hold = hold_start(holder, LAUNCH(.timeout_ms = 60000));
     for (unsigned i = 0; i < 270; i++) {
         kiln *k = test_connect();
         kiln_buffer buffer;
