@@ -4,6 +4,7 @@ Importing PyCBC takes longer than any of these runs, so each is forked from a se
 imported it already.
 """
 
+import itertools
 import multiprocessing
 import os
 import runpy
@@ -51,34 +52,42 @@ def _stock(arguments, output):
 
 
 def _exact_chisq(state, found):
-    """Each trigger's chi-squared in float64, from the data and templates of the finished run."""
+    """Each trigger's least and greatest chi-squared in float64, from the finished run's data."""
     bank, options = state["bank"], state["opt"]
     samples = np.rint((found["end_time"][:] - options.gps_start_time) * options.sample_rate)
     hashes, bands = found["template_hash"][:], found["chisq_dof"][:].astype(int)
-    chisq = np.zeros(len(samples))
+    chisq = np.zeros((len(samples), 2))
     for number, template_hash in enumerate(bank.table["template_hash"]):
         template = bank[number]
         h = template.numpy().astype(complex)
+        first, n = int(template.f_lower / template.delta_f), 2 * (len(h) - 1)
         for i in np.flatnonzero((hashes == template_hash) & (found["chisq"][:] != 0)):
             (segment,) = (
                 s
                 for s in state["segments"]
                 if s.analyze.start <= samples[i] - s.seg_slice.start < s.analyze.stop
             )
-            sigmasq, n = template.sigmasq(segment.psd), 2 * (len(h) - 1)
+            norm = 4 * template.delta_f / np.sqrt(template.sigmasq(segment.psd))
             if template.approximant == "SPAtmplt":
-                edges = state["power_chisq"].cached_chisq_bins(template, segment.psd)
+                power = segment.psd.sigmasq_vec["SPAtmplt"][first : template.end_idx]
             else:
-                first = int(template.f_lower / template.delta_f)
                 power = np.cumsum(abs(h[first:-1]) ** 2 / segment.psd.numpy()[first:-1])
-                shares = np.arange(bands[i]) / bands[i]
-                edges = [*(first + power.searchsorted(shares * power[-1], "right")), n // 2]
-            k = np.arange(edges[0], edges[-1])
+            k = first + np.arange(len(power))
             turn = np.exp(2j * np.pi * k * (samples[i] - segment.seg_slice.start) / n)
-            running = np.cumsum([0, *(h[k].conj() * segment.numpy()[k] * turn)])
-            b = np.diff(running[np.subtract(edges, edges[0])]) * 4 * template.delta_f
-            chisq[i] = (len(b) * np.sum(abs(b) ** 2) - abs(b.sum()) ** 2) / sigmasq
+            choices = list(_chisqs(norm * h[k].conj() * segment.numpy()[k] * turn, power, bands[i]))
+            chisq[i] = min(choices), max(choices)
     return chisq
+
+
+def _chisqs(terms, power, bands):
+    """Usually one value. PyCBC's noise spectrum differs in its last bits from run to run, so an
+    edge that lies within rounding of the border between two bins may fall on either side.
+    """
+    running, levels = np.cumsum([0, *terms]), np.arange(bands) / bands * power[-1]
+    low, high = (power.searchsorted(levels * nudge, "right") for nudge in (1 - 3e-6, 1 + 3e-6))
+    for edges in itertools.product(*map(range, low, high + 1)):
+        b = np.diff(running[[*edges, -1]])
+        yield bands * np.sum(abs(b) ** 2) - abs(b.sum()) ** 2
 
 
 def _kiln(arguments, socket):
@@ -157,7 +166,8 @@ def assert_same_triggers(ours, stock, threshold, window):
 
     np.testing.assert_allclose(*both("snr"), rtol=SNR_TOLERANCE)
     np.testing.assert_allclose(*(np.exp(1j * phase) for phase in both("coa_phase")), atol=3e-3)
-    np.testing.assert_allclose(*both("chisq", "exact_chisq"), rtol=3e-3)
+    chisq, exact = both("chisq", "exact_chisq")
+    np.testing.assert_allclose(chisq, chisq.clip(*exact.T), rtol=3e-3)
     np.testing.assert_allclose(*both("sigmasq"), rtol=1e-4)
     np.testing.assert_allclose(*both("template_duration"), rtol=1e-5)
     np.testing.assert_allclose(*both("sg_chisq"), rtol=1e-4)

@@ -253,9 +253,9 @@ def test_a_checkpoint_is_resumed_only_by_its_own_command(search, simulated, tmp_
     assert (status, "another command line" in log) == (1, True)
     status, log = search(line)
     assert (status, log.count("Searched "), checkpoint.exists()) == (0, 1, False)
-    assert len(whole["snr"]) > 100
-    for name in ("template_hash", "end_time", "snr"):
-        np.testing.assert_array_equal(read(output)[name], whole[name])
+    whole["exact_chisq"] = np.zeros((len(whole["snr"]), 2))
+    assert assert_same_triggers(read(output), whole, THRESHOLD, WINDOW) > 100
+    assert set(read(output)["template_hash"]) == set(whole["template_hash"])
 
 
 def test_every_option_of_pycbc_inspiral_is_known(tmp_path):
