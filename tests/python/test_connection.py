@@ -106,6 +106,19 @@ def test_buffers_survive_a_fault(daemon):
         assert data.read() == 42
 
 
+def test_a_launch_with_a_lost_buffer_raises_at_its_line(daemon):
+    with kiln.connect(daemon.socket, isolated=True) as gpu:
+        module, lost = compile_kernels(gpu), gpu.alloc(1, np.int32, kind="managed")
+        add = module["add"]
+        add(1, 1, (lost, 1))
+        module["insist"](1, 1, (0,))
+        with pytest.raises(kiln.DeviceFaultError) as raised:
+            gpu.sync()
+        assert "managed" in raised.value.lost
+        with pytest.raises(kiln.BadHandleError, match="was lost"):
+            add(1, 1, (lost, 1))
+
+
 @pytest.fixture
 def held(gpu):
     """Starts a kernel that runs until the function given is called."""

@@ -112,12 +112,13 @@ static bool count_read(PyObject *value, Py_ssize_t least, Py_ssize_t most, uint3
 
 static bool dimensions_read(PyObject *value, const uint32_t most[3], kiln_dim *dim) {
     uint32_t size[3] = {1, 1, 1};
-    bool several = PyTuple_Check(value);
-    Py_ssize_t rank = several ? PyTuple_Size(value) : 1;
+    OWNED several = PyTuple_Check(value) || PyList_Check(value) ? PySequence_Tuple(value) : NULL;
+    PyErr_Clear();
+    Py_ssize_t rank = several ? PyTuple_Size(several) : 1;
     if (rank < 1 || rank > 3)
         return false;
     for (Py_ssize_t i = 0; i < rank; i++)
-        if (!count_read(several ? PyTuple_GetItem(value, i) : value, 1, most[i], &size[i]))
+        if (!count_read(several ? PyTuple_GetItem(several, i) : value, 1, most[i], &size[i]))
             return false;
     *dim = kiln_dim3(size[0], size[1], size[2]);
     return true;

@@ -3,6 +3,7 @@
 #include "client/python/native/cuda.h"
 #include "client/python/native/dlpack.h"
 #include "client/python/native/handle.h"
+#include "client/python/native/includes.h"
 #include "client/python/native/launcher.h"
 #include "client/python/native/ptx.h"
 
@@ -58,6 +59,6 @@ PyMODINIT_FUNC PyInit__native(void) {
     bool ready = module && PyModule_AddStringConstant(module, "VERSION", KILN_VERSION) == 0 &&
                  codec_register(module) && lock_register(module) && link_register(module) &&
                  handle_register(module) && launcher_register(module) && ptx_register(module) &&
-                 cuda_register(module) && dlpack_register(module);
+                 includes_register(module) && cuda_register(module) && dlpack_register(module);
     return ready ? Py_NewRef(module) : NULL;
 }

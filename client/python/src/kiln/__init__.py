@@ -10,9 +10,10 @@ from . import _native, ptx
 from ._arguments import Callback
 from ._connection import Connection, cancel, connect, jobs, stats
 from ._memory import Buffer
-from ._modules import Input, Kernel, Module
+from ._modules import Kernel, Module
 from ._session import Attributes
 from ._signal import KNOT, PEAK, Norms, Peaks, StoredPeaks
+from ._sources import Input
 from ._streams import Event, Graph, Stream
 from ._textures import Surface, Texture
 from .errors import (

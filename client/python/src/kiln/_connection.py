@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 from ._memory import Buffer
-from ._modules import Input, Kernel, Module
+from ._modules import Kernel, Module
 from ._session import Attributes, Session, Socket
 from ._signal import SignalSession
+from ._sources import Code, Folders, Input, OpenInput, contents
 from ._streams import Event, Graph, Stream
 from ._textures import TextureSession
 from ._values import unsigned
@@ -27,23 +28,46 @@ class Connection(TextureSession, SignalSession):
     def limits(self) -> dict[str, Any]:
         return dict(self._hello["limits"])
 
+    def _build(self, inputs: Sequence[OpenInput], request: Callable[[], dict[str, Any]]) -> Module:
+        """Repeats the request until the daemon has seen every file that its preprocessor tries."""
+        while True:
+            result = request()
+            module = Module(self, result) if "module" in result else None
+            found = [each.finds_any(result.get("missing", [])) for each in inputs]
+            if module is not None and not any(found):
+                return module
+
     def compile(
         self,
-        source: str,
+        source: Code,
         options: Sequence[str] | None = None,
         *,
         headers: Mapping[str, str] | None = None,
         names: Sequence[str] | None = None,
+        include_folders: Folders = (),
         load: bool = True,
         timeout_ms: int | None = None,
     ) -> Module:
-        """Compiles CUDA C++. `names` are C++ name expressions, such as "scale<float>"."""
-        fields = {"source": source, "options": options, "headers": headers, "names": names}
-        return Module(self, self.call("compile", **fields, load=load, timeout_ms=timeout_ms))
+        """Compiles CUDA C++, given as text or as a `pathlib.Path`.
 
-    def kernel(self, source: str, name: str, options: Sequence[str] | None = None) -> Kernel:
+        `names` are C++ name expressions, such as "scale<float>". Includes are found as g++ finds
+        them: beside the including file, and in `include_folders` and the folders of -I options.
+        """
+        given = OpenInput(Input("source", source, None, options, headers, names, include_folders))
+        fields = {"source": given.data, "load": load, "timeout_ms": timeout_ms}
+        return self._build([given], lambda: self.call("compile", **fields, **given.fields()))
+
+    def kernel(
+        self,
+        source: Code,
+        name: str,
+        options: Sequence[str] | None = None,
+        *,
+        include_folders: Folders = (),
+    ) -> Kernel:
         """One kernel of a source, as CuPy's `RawKernel(source, name, options)`."""
-        return self.compile(source, options, names=[name] if "<" in name else None)[name]
+        names = [name] if "<" in name else None
+        return self.compile(source, options, names=names, include_folders=include_folders)[name]
 
     def link(
         self,
@@ -56,18 +80,30 @@ class Connection(TextureSession, SignalSession):
     ) -> Module:
         """`symbols` binds undefined variables to buffers, which the module then keeps alive."""
         bound = dict(symbols) if symbols else None
-        fields = {"inputs": inputs, "jit": jit, "symbols": bound}
-        return Module(self, self.call("link", **fields, load=load, timeout_ms=timeout_ms), bound)
+        opened = [OpenInput(each) for each in inputs]
+
+        def request() -> dict[str, Any]:
+            sent = [
+                {"kind": given.kind, "name": given.name, "data": each.data, **each.fields()}
+                for given, each in zip(inputs, opened, strict=True)
+            ]
+            return self.call(
+                "link", inputs=sent, jit=jit, symbols=bound, load=load, timeout_ms=timeout_ms
+            )
+
+        module = self._build(opened, request)
+        module._bound = bound
+        return module
 
     def load(
         self,
-        data: str | bytes,
+        data: Code,
         *,
         jit: Mapping[str, Any] | None = None,
         timeout_ms: int | None = None,
     ) -> Module:
         """Loads PTX, a cubin or a fatbin."""
-        return Module(self, self.call("load", data=data, jit=jit, timeout_ms=timeout_ms))
+        return Module(self, self.call("load", data=contents(data), jit=jit, timeout_ms=timeout_ms))
 
     def sync(self, timeout_ms: int | None = None) -> None:
         """Waits for all earlier work, which then counts as kept whatever faults later."""

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -18,21 +17,6 @@ from ._session import Attributes, Handle
 from ._streams import Stream
 from ._values import Shape, as_array, dimensions
 from .errors import BadArgumentError
-
-
-@dataclass(frozen=True)
-class Input:
-    """One input of a link. `options`, `headers` and `names` are for source."""
-
-    kind: Literal["source", "ptx", "cubin", "fatbin", "ltoir"]
-    data: str | bytes
-    name: str | None = None
-    options: Sequence[str] | None = None
-    headers: Mapping[str, str] | None = None
-    names: Sequence[str] | None = None
-
-    def _wire(self) -> dict[str, Any]:
-        return vars(self)
 
 
 class _Found:
@@ -51,14 +35,12 @@ class Module(Handle):
 
     _session: MemorySession
 
-    def __init__(
-        self, session: MemorySession, result: Mapping[str, Any], bound: object = None
-    ) -> None:
+    def __init__(self, session: MemorySession, result: Mapping[str, Any]) -> None:
         super().__init__(session, result["module"])
         self.cached: bool = result["cached"]
         self.log: str = result["log"]
         self.wall_ms: float = result["wall_ms"]
-        self._bound = bound  # keeps alive the buffers that its symbols are bound to
+        self._bound: object = None  # keeps alive the buffers that its symbols are bound to
         self._found: dict[str, _Found] = {}
 
     def __getitem__(self, name: str) -> Kernel:
