@@ -40,15 +40,15 @@ static void kernel_pack(Pack *pack, const Origin *origin, Str symbol) {
     pack_end(pack);
 }
 
-static bool kernel_is_unique(const Cubin *cubin, const Elf64_Sym *kernel) {
-    for (const Elf64_Sym *other = cubin->symbols; other < kernel; other++)
+static bool kernel_is_unique(const Cubin *cubin, const CubinSymbol *kernel) {
+    for (const CubinSymbol *other = cubin->symbols; other < kernel; other++)
         if (cubin_symbol_kind(cubin, other) == SYMBOL_KERNEL &&
             str_equal(cubin_symbol_name(cubin, other), cubin_symbol_name(cubin, kernel)))
             return false;
     return true;
 }
 
-static bool symbol_check(const Cubin *cubin, const Elf64_Sym *symbol, Error *error) {
+static bool symbol_check(const Cubin *cubin, const CubinSymbol *symbol, Error *error) {
     Str name = cubin_symbol_name(cubin, symbol);
     switch (cubin_symbol_kind(cubin, symbol)) {
     case SYMBOL_MANAGED:
@@ -74,7 +74,7 @@ static bool symbol_check(const Cubin *cubin, const Elf64_Sym *symbol, Error *err
     }
 }
 
-static bool symbol_is_global(const Cubin *cubin, const Elf64_Sym *symbol, const Origin *origin) {
+static bool symbol_is_global(const Cubin *cubin, const CubinSymbol *symbol, const Origin *origin) {
     Str name = cubin_symbol_name(cubin, symbol);
     return cubin_symbol_kind(cubin, symbol) == SYMBOL_VARIABLE &&
            !symbol_is_compiler_made(name, symbol->st_size) && !map_get(origin->bound, name.data) &&
@@ -83,10 +83,10 @@ static bool symbol_is_global(const Cubin *cubin, const Elf64_Sym *symbol, const 
 }
 
 bool describe_module(const Cubin *cubin, const Origin *origin, Pack *artifact, Error *error) {
-    const Elf64_Sym *end = cubin->symbols + cubin->symbol_count;
+    const CubinSymbol *end = cubin->symbols + cubin->symbol_count;
     bool prints = false;
     pack_array(artifact, "kernels");
-    for (const Elf64_Sym *symbol = cubin->symbols; symbol < end; symbol++) {
+    for (const CubinSymbol *symbol = cubin->symbols; symbol < end; symbol++) {
         Str name = cubin_symbol_name(cubin, symbol);
         if (!symbol_check(cubin, symbol, error))
             return false;
@@ -96,7 +96,7 @@ bool describe_module(const Cubin *cubin, const Origin *origin, Pack *artifact, E
     }
     pack_end(artifact);
     pack_array(artifact, "globals");
-    for (const Elf64_Sym *symbol = cubin->symbols; symbol < end; symbol++)
+    for (const CubinSymbol *symbol = cubin->symbols; symbol < end; symbol++)
         if (symbol_is_global(cubin, symbol, origin)) {
             symbol_open(artifact, cubin_symbol_name(cubin, symbol));
             pack_end(artifact);

@@ -132,10 +132,34 @@ TEST(the_usual_headers_compile) {
     check_int(value_count(artifact, "globals"), ==, 0);
 }
 
-TEST(cub_and_cooperative_groups_leave_no_globals) {
-    Value artifact = built(build(COMPILE(""), block_sum_source));
-    artifact_symbol(artifact, "kernels", "sum");
+TEST(complex_numbers_arrays_and_algorithms_compile) {
+    Value artifact = built(build(
+        COMPILE(""),
+        "#include <algorithm>\n#include <array>\n#include <complex>\n"
+        "using namespace std;\n"
+        "__global__ void k(complex<float> *z, array<float, 2> x, float *out) {\n"
+        "  *z = std::exp(*z) + exp(*z) + std::pow(*z, 2.0f) + polar(1.0f, x[0]);\n"
+        "  *out = std::sqrtf(std::abs(*z)) + sqrt(x[0]) + std::sqrt(x[1]) + max(x[0], x[1]) +\n"
+        "         std::pow(x[0], 2.0f) + *min_element(x.begin(), x.end());\n"
+        "}\n"));
     check(value_count(artifact, "globals") == 0, "%s", value_show(map_get(artifact, "globals")));
+}
+
+TEST(host_code_brings_the_advice_to_use_default_device) {
+    static const char *const sources[] = {
+        "int seven() { return 7; }\n__global__ void k(int *p) { *p = seven(); }",
+        "int table[2] = {1, 2};\n__global__ void k(int *p) { *p = table[*p]; }",
+        "struct Pair { Pair() {} int a, b; };\n__global__ void k(Pair *p) { *p = Pair(); }",
+        "constexpr int twice(int x) { return 2 * x; }\n__global__ void k(int *p) { *p = twice(*p); "
+        "}",
+        "#include <cuda.h>\n__global__ void k(CUdeviceptr *p) { *p = 0; }",
+    };
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        refused(build(COMPILE(""), sources[i]), ERR_COMPILE_FAILED, "-default-device");
+        built(build(COMPILE("options: ['-default-device']"), sources[i]));
+    }
+    assert_null(
+        strstr(build(COMPILE(""), "__global__ void k(flaot *p) {}")->error.message, "-default"));
 }
 
 TEST(every_documented_option_is_accepted) {
@@ -284,7 +308,8 @@ int main(void) {
         cmocka_unit_test(a_callback_needs_no_kernel_and_no_load),
         cmocka_unit_test(headers_and_macros_reach_the_code),
         cmocka_unit_test(the_usual_headers_compile),
-        cmocka_unit_test(cub_and_cooperative_groups_leave_no_globals),
+        cmocka_unit_test(complex_numbers_arrays_and_algorithms_compile),
+        cmocka_unit_test(host_code_brings_the_advice_to_use_default_device),
         cmocka_unit_test(every_documented_option_is_accepted),
         cmocka_unit_test(refused_options_are_named),
         cmocka_unit_test(malformed_requests_are_refused),

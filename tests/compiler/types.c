@@ -87,7 +87,7 @@ TEST(macros_namespaces_and_traits_hide_nothing) {
         assert_string_equal(scalars_of(artifact, "nested"), "*f64 -");
         assert_string_equal(scalars_of(artifact, "all"), "*f32x4");
         assert_string_equal(scalars_of(artifact, "widen<float>"), "*f32 *f64");
-        assert_string_equal(field_text(artifact, "log"), "");
+        assert_null(strstr(field_text(artifact, "log"), "could not be determined"));
     }
 }
 

@@ -95,8 +95,8 @@ bool symbol_is_compiler_made(Str symbol, uint64_t size) {
         "_ZTT", "_ZTC", "_ZTI",       "_ZTS",      "_$_",       "__UDT",    "__UFT",       NULL};
     /* The toolkit's headers leave dozens of constants and empty tag objects in a module. */
     static const char *const libraries[] = {
-        "cuda::std::", "cuda::__",        "cuda::ptx::",  "__cccl_",
-        "cub::CUB_",   "thrust::THRUST_", "nv::target::", "cooperative_groups::__v",
+        "cuda::std::", "cuda::__",        "cuda::ptx::", "__cccl_",      "cub::CUB_",
+        "cub::_V_",    "thrust::THRUST_", "thrust::_V_", "nv::target::", "cooperative_groups::__v",
         NULL};
     if (size == 0 || text_begins_any(symbol, data))
         return true;

@@ -27,7 +27,7 @@ static bool cubin_damaged(const char *part, Error *error) {
     return fail(error, ERR_BAD_ARGUMENT, "the cubin is damaged: %s is not valid", part);
 }
 
-static bool section_has_bytes(const Elf64_Shdr *section) {
+static bool section_has_bytes(const CubinSection *section) {
     Elf64_Word type = section->sh_type;
     return type != SHT_NULL && type != SHT_NOBITS && type != SHT_CUDA_GLOBAL &&
            type != SHT_CUDA_LOCAL && type != SHT_CUDA_SHARED && type != SHT_CUDA_RESERVED_SHARED;
@@ -45,11 +45,10 @@ static bool header_check(Cubin *cubin, Error *error) {
                     "the data is not a cubin: it is an ELF file for machine %u, not 64-bit CUDA",
                     header->e_machine);
     if ((header->e_type != ET_EXEC && header->e_type != ET_REL) ||
-        header->e_shentsize != sizeof(Elf64_Shdr) || header->e_shstrndx >= header->e_shnum ||
-        (header->e_phnum && header->e_phentsize != sizeof(Elf64_Phdr)) ||
-        header->e_shoff % _Alignof(Elf64_Shdr))
+        header->e_shentsize != sizeof(CubinSection) || header->e_shstrndx >= header->e_shnum ||
+        (header->e_phnum && header->e_phentsize != sizeof(Elf64_Phdr)))
         return cubin_damaged("the header", error);
-    if (!cubin_holds(cubin, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)))
+    if (!cubin_holds(cubin, header->e_shoff, header->e_shnum * sizeof(CubinSection)))
         return cubin_truncated(cubin, "the section table", error);
     if (!cubin_holds(cubin, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr)))
         return cubin_truncated(cubin, "the segment table", error);
@@ -59,14 +58,14 @@ static bool header_check(Cubin *cubin, Error *error) {
         if (!cubin_holds(cubin, segment.p_offset, segment.p_filesz))
             return cubin_truncated(cubin, "a segment", error);
     }
-    cubin->sections = (Elf64_Shdr *)(cubin->data + header->e_shoff);
+    cubin->sections = (CubinSection *)(cubin->data + header->e_shoff);
     cubin->section_count = header->e_shnum;
     return true;
 }
 
 /* The string at `offset` of a string table, or none if it does not end within the table. */
 static Str string_at(const Cubin *cubin, size_t table, uint64_t offset) {
-    const Elf64_Shdr *section = &cubin->sections[table];
+    const CubinSection *section = &cubin->sections[table];
     if (section->sh_type != SHT_STRTAB ||
         !cubin_holds(cubin, section->sh_offset, section->sh_size) || offset >= section->sh_size)
         return (Str){0};
@@ -74,15 +73,15 @@ static Str string_at(const Cubin *cubin, size_t table, uint64_t offset) {
     return memchr(text, '\0', section->sh_size - offset) ? str_from(text) : (Str){0};
 }
 
-Str cubin_section_name(const Cubin *cubin, const Elf64_Shdr *section) {
+Str cubin_section_name(const Cubin *cubin, const CubinSection *section) {
     return string_at(cubin, cubin->header->e_shstrndx, section->sh_name);
 }
 
-Str cubin_symbol_name(const Cubin *cubin, const Elf64_Sym *symbol) {
+Str cubin_symbol_name(const Cubin *cubin, const CubinSymbol *symbol) {
     return string_at(cubin, cubin->symbol_table->sh_link, symbol->st_name);
 }
 
-size_t cubin_relocation_size(const Elf64_Shdr *section) {
+size_t cubin_relocation_size(const CubinSection *section) {
     if (section->sh_type == SHT_RELA)
         return sizeof(Elf64_Rela);
     return section->sh_type == SHT_REL ? sizeof(Elf64_Rel) : 0;
@@ -90,7 +89,7 @@ size_t cubin_relocation_size(const Elf64_Shdr *section) {
 
 static bool sections_check(Cubin *cubin, Error *error) {
     for (size_t i = 0; i < cubin->section_count; i++) {
-        Elf64_Shdr *section = &cubin->sections[i];
+        CubinSection *section = &cubin->sections[i];
         if (section_has_bytes(section) && !cubin_holds(cubin, section->sh_offset, section->sh_size))
             return cubin_truncated(cubin, "a section", error);
         if (!cubin_section_name(cubin, section).data || section->sh_link >= cubin->section_count ||
@@ -103,13 +102,13 @@ static bool sections_check(Cubin *cubin, Error *error) {
 }
 
 static bool symbols_check(Cubin *cubin, Error *error) {
-    const Elf64_Shdr *table = cubin->symbol_table;
-    if (!table || table->sh_entsize != sizeof(Elf64_Sym) || table->sh_offset % _Alignof(Elf64_Sym))
+    const CubinSection *table = cubin->symbol_table;
+    if (!table || table->sh_entsize != sizeof(CubinSymbol))
         return cubin_damaged("the symbol table", error);
-    cubin->symbols = (Elf64_Sym *)(cubin->data + table->sh_offset);
-    cubin->symbol_count = table->sh_size / sizeof(Elf64_Sym);
+    cubin->symbols = (CubinSymbol *)(cubin->data + table->sh_offset);
+    cubin->symbol_count = table->sh_size / sizeof(CubinSymbol);
     for (size_t i = 0; i < cubin->symbol_count; i++) {
-        const Elf64_Sym *symbol = &cubin->symbols[i];
+        const CubinSymbol *symbol = &cubin->symbols[i];
         if (!cubin_symbol_name(cubin, symbol).data ||
             (symbol->st_shndx >= cubin->section_count && symbol->st_shndx < SHN_LORESERVE))
             return cubin_damaged("a symbol", error);
@@ -117,7 +116,7 @@ static bool symbols_check(Cubin *cubin, Error *error) {
     return true;
 }
 
-static bool relocations_check(const Cubin *cubin, const Elf64_Shdr *section, Error *error) {
+static bool relocations_check(const Cubin *cubin, const CubinSection *section, Error *error) {
     size_t step = cubin_relocation_size(section);
     if (!step || !section->sh_size)
         return true;
@@ -137,7 +136,7 @@ static bool relocations_check(const Cubin *cubin, const Elf64_Shdr *section, Err
 /* .nv.compat holds records of a format, a key and 16 bits of value or of size. */
 static bool cubin_is_specific(const Cubin *cubin) {
     for (size_t i = 0; i < cubin->section_count; i++) {
-        const Elf64_Shdr *section = &cubin->sections[i];
+        const CubinSection *section = &cubin->sections[i];
         if (!section_has_bytes(section) ||
             !str_is(cubin_section_name(cubin, section), ".nv.compat"))
             continue;
@@ -172,7 +171,7 @@ bool cubin_open(Str bytes, Cubin *cubin, Error *error) {
     return true;
 }
 
-SymbolKind cubin_symbol_kind(const Cubin *cubin, const Elf64_Sym *symbol) {
+SymbolKind cubin_symbol_kind(const Cubin *cubin, const CubinSymbol *symbol) {
     unsigned type = ELF64_ST_TYPE(symbol->st_info);
     if (type >= STT_CUDA_TEXTURE && type <= STT_CUDA_SAMPLER)
         return SYMBOL_TEXTURE;

@@ -5,13 +5,17 @@
 
 #include "daemon/compiler/base/target.h"
 
+/* NVRTC does not always align a cubin's tables. */
+typedef Elf64_Shdr CubinSection __attribute__((aligned(1)));
+typedef Elf64_Sym CubinSymbol __attribute__((aligned(1)));
+
 /* A view into a cubin's bytes, whose tables have been checked. */
 typedef struct {
     char *data;
     size_t size;
     Elf64_Ehdr *header;
-    Elf64_Shdr *sections, *symbol_table;
-    Elf64_Sym *symbols;
+    CubinSection *sections, *symbol_table;
+    CubinSymbol *symbols;
     size_t section_count, symbol_count;
     Target target;
     bool executable;
@@ -28,8 +32,8 @@ typedef enum {
 
 /* `bytes` must be aligned, and writable for the functions of cubin_edit.h. */
 bool cubin_open(Str bytes, Cubin *cubin, Error *error);
-Str cubin_section_name(const Cubin *cubin, const Elf64_Shdr *section);
-Str cubin_symbol_name(const Cubin *cubin, const Elf64_Sym *symbol);
-SymbolKind cubin_symbol_kind(const Cubin *cubin, const Elf64_Sym *symbol);
+Str cubin_section_name(const Cubin *cubin, const CubinSection *section);
+Str cubin_symbol_name(const Cubin *cubin, const CubinSymbol *symbol);
+SymbolKind cubin_symbol_kind(const Cubin *cubin, const CubinSymbol *symbol);
 /* The size of a relocation section's entries, or 0 for any other section. */
-size_t cubin_relocation_size(const Elf64_Shdr *section);
+size_t cubin_relocation_size(const CubinSection *section);

@@ -22,9 +22,9 @@ static const Patch patches[] = {
     {57, 4, 4, 32}, /* R_CUDA_ABS32_HI_32 */
 };
 
-static bool relocation_apply(const Cubin *cubin, const Elf64_Shdr *table, const Elf64_Rela *entry,
+static bool relocation_apply(const Cubin *cubin, const CubinSection *table, const Elf64_Rela *entry,
                              uint64_t address, Error *error) {
-    const Elf64_Shdr *section = &cubin->sections[table->sh_info];
+    const CubinSection *section = &cubin->sections[table->sh_info];
     for (const Patch *patch = patches; patch < patches + COUNT_OF(patches); patch++) {
         if (patch->type != ELF64_R_TYPE(entry->r_info) ||
             entry->r_offset + patch->offset + patch->size > section->sh_size)
@@ -43,7 +43,7 @@ static bool relocation_apply(const Cubin *cubin, const Elf64_Shdr *table, const 
                 (unsigned)ELF64_R_TYPE(entry->r_info));
 }
 
-static bool table_bind(const Cubin *cubin, Elf64_Shdr *table, Str name, uint64_t address,
+static bool table_bind(const Cubin *cubin, CubinSection *table, Str name, uint64_t address,
                        Error *error) {
     size_t step = cubin_relocation_size(table);
     size_t kept = 0;
@@ -51,7 +51,7 @@ static bool table_bind(const Cubin *cubin, Elf64_Shdr *table, Str name, uint64_t
         char *entries = cubin->data + table->sh_offset;
         Elf64_Rela entry = {0};
         memcpy(&entry, entries + at, step);
-        const Elf64_Sym *symbol = &cubin->symbols[ELF64_R_SYM(entry.r_info)];
+        const CubinSymbol *symbol = &cubin->symbols[ELF64_R_SYM(entry.r_info)];
         if (ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ||
             !str_equal(cubin_symbol_name(cubin, symbol), name)) {
             memcpy(entries + kept, &entry, step);
@@ -66,7 +66,7 @@ static bool table_bind(const Cubin *cubin, Elf64_Shdr *table, Str name, uint64_t
 
 bool cubin_bind(Cubin *cubin, Str name, uint64_t address, Error *error) {
     for (size_t i = 0; i < cubin->section_count; i++) {
-        Elf64_Shdr *section = &cubin->sections[i];
+        CubinSection *section = &cubin->sections[i];
         /* The driver may make the code anew from this second form, which would undo the binding. */
         if (text_begins(cubin_section_name(cubin, section), ".nv.merc."))
             return fail(error, ERR_UNSUPPORTED,
@@ -79,13 +79,13 @@ bool cubin_bind(Cubin *cubin, Str name, uint64_t address, Error *error) {
 }
 
 /* Whether a static variable shares its name with an external one, or an earlier static one. */
-static bool symbol_is_twin(const Cubin *cubin, const Elf64_Sym *symbol) {
+static bool symbol_is_twin(const Cubin *cubin, const CubinSymbol *symbol) {
     Str name = cubin_symbol_name(cubin, symbol);
     if (ELF64_ST_BIND(symbol->st_info) != STB_LOCAL ||
         cubin_symbol_kind(cubin, symbol) != SYMBOL_VARIABLE ||
         symbol_is_compiler_made(name, symbol->st_size))
         return false;
-    for (const Elf64_Sym *other = cubin->symbols; other < cubin->symbols + cubin->symbol_count;
+    for (const CubinSymbol *other = cubin->symbols; other < cubin->symbols + cubin->symbol_count;
          other++)
         if ((other < symbol || ELF64_ST_BIND(other->st_info) != STB_LOCAL) &&
             str_equal(cubin_symbol_name(cubin, other), name))
@@ -107,9 +107,9 @@ bool cubin_number_twins(Cubin *cubin, Error *error) {
     if (!added)
         return true;
 
-    Elf64_Shdr *strings = &cubin->sections[cubin->symbol_table->sh_link];
+    CubinSection *strings = &cubin->sections[cubin->symbol_table->sh_link];
     size_t table_at = round_up(cubin->size + strings->sh_size + added, _Alignof(Elf64_Shdr));
-    size_t table_size = cubin->section_count * sizeof(Elf64_Shdr);
+    size_t table_size = cubin->section_count * sizeof(CubinSection);
     char *data = process_alloc(table_at + table_size);
     memcpy(data + cubin->size, cubin->data + strings->sh_offset, strings->sh_size);
     strings->sh_offset = cubin->size;

@@ -13,24 +13,28 @@
 #define EMBED(file) \
     ".ascii \"#line 1 \\\"kiln/" file "\\\"\\n\"\n.incbin \"" KILN_PRELUDE_DIR "/" file "\"\n"
 // clang-format off
+#define EMBED_HEADER(name) \
+    __asm__(".pushsection .rodata\n" #name "_text:\n" EMBED("include/" #name ".hpp") \
+            ".byte 0\n.popsection"); \
+    extern const char name##_text[] __attribute__((visibility("hidden")))
+
 __asm__(".pushsection .rodata\n"
         "prelude_text:\n"
         EMBED("abi.h") EMBED("language.hpp") EMBED("threads.hpp") EMBED("math.hpp")
         EMBED("intrinsics.hpp")
         ".byte 0\n"
-        "groups_text:\n"
-        EMBED("cooperative_groups.hpp")
-        ".byte 0\n"
         ".popsection");
+EMBED_HEADER(cmath);
+EMBED_HEADER(cooperative_groups);
 // clang-format on
 extern const char prelude_text[] __attribute__((visibility("hidden")));
-extern const char groups_text[] __attribute__((visibility("hidden")));
 
-/* These take the place of the toolkit's headers, which are full of inline assembly. */
+/* These come before the system's and the toolkit's headers of the same names. */
 static const struct {
     const char *path, *text;
 } own_headers[] = {
-    {OVERLAY_OWN "/cooperative_groups.h", groups_text},
+    {OVERLAY_OWN "/cmath", cmath_text},
+    {OVERLAY_OWN "/cooperative_groups.h", cooperative_groups_text},
     {OVERLAY_OWN "/cooperative_groups/memcpy_async.h", "#include <cooperative_groups.h>\n"},
     {OVERLAY_OWN "/cooperative_groups/reduce.h", "#include <cooperative_groups.h>\n"},
     {OVERLAY_OWN "/cooperative_groups/scan.h", "#include <cooperative_groups.h>\n"},

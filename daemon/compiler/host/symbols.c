@@ -34,7 +34,8 @@ static bool function_write(const HostInput *input, Str symbol, FILE *out) {
     if (!name || !signature)
         return false;
     const char *parameters = signature_parameters(signature);
-    if (parameters)
+    /* The host has the system's std::complex and std::array, where NVRTC has libcu++'s. */
+    if (parameters && !strstr(parameters, "cuda::std::"))
         fprintf(out, "__kiln::pick<void %s>(::%s, 0)", parameters, name);
     else
         fprintf(out, "::%s", name);

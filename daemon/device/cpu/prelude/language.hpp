@@ -109,7 +109,7 @@ template <class... Places> struct Kernel {
 
 } // namespace __kiln
 
-/* NVRTC lets `alignas` follow `__shared__` or `extern`, where g++ takes only its own attribute. */
+/* NVRTC lets `alignas` follow `__shared__`, where g++ takes only its own attribute. */
 #define alignas(...) __attribute__((aligned(__kiln::alignment<__VA_ARGS__>())))
 
 extern "C" {

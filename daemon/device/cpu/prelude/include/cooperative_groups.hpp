@@ -309,7 +309,7 @@ class thread_block_tile : public __kiln_groups::tile<Size> {
         : __kiln_groups::tile<Size>(tile) {
     }
     template <class Other>
-    thread_block_tile(const thread_block_tile<Size, Other> &tile) : __kiln_groups::tile<Size>(tile) {
+    thread_block_tile(const thread_block_tile<Size, Other> &tile) : __kiln_groups::tile<Size>(static_cast<const __kiln_groups::tile<Size> &>(tile)) {
     }
 };
 
