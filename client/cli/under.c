@@ -54,32 +54,39 @@ static int status_await(pid_t pid) {
     return WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
+/* Adds an option, "--name=value", unless the user has given that name. */
+static void option_default(Words *words, const char *option) {
+    for (size_t i = 0; i < words->count; i++)
+        if (strncmp(words->items[i], option, strcspn(option, "=")) == 0)
+            return;
+    words_add(words, option);
+}
+
+static void sanitizer_prepare(Words *words) {
+    /* The driver calls are the daemon's, and some of them are meant to fail. */
+    option_default(words, "--report-api-errors=no");
+    /* The host's stack is the daemon's too. */
+    option_default(words, "--show-backtrace=device");
+    /* Without this, an overrun can land in the next buffer unseen. */
+    option_default(words, "--padding=4096");
+    setenv("KILN_EXACT_BUFFERS", "1", 0);
+}
+
 /* In a session of its own, so that Ctrl-C ends the program and the tool still writes its report. */
 static pid_t tool_start(char **tool, int tool_words, const char *socket) {
     CLEANUP(pointer_free) char *cache = cli_format("%s/cache", folder);
-    /* A tool may replay a kernel many times, or slow it a hundredfold. */
-    const char *const flags[] = {"--instrumented",
-                                 "--socket",
-                                 socket,
-                                 "--cache-dir",
-                                 cache,
-                                 "--device",
-                                 daemon_device(),
-                                 "--spares",
-                                 "0",
-                                 "--default-timeout",
-                                 "30d",
-                                 "--max-timeout",
-                                 "30d"};
+    const char *const flags[] = {
+        "--instrumented", "--socket", socket, "--cache-dir", cache, "--device", daemon_device(),
+        "--spares=0",
+        /* A tool may replay a kernel many times, or slow it a hundredfold. */
+        "--default-timeout=30d", "--max-timeout=30d",
+        /* Exact buffers are managed memory. */
+        "--quota-managed-memory=1024TiB"};
     CLEANUP(words_free) Words words = {0};
-    bool reports_calls = strcmp(basename(tool[0]), "compute-sanitizer") == 0;
-    for (int i = 0; i < tool_words; i++) {
+    for (int i = 0; i < tool_words; i++)
         words_add(&words, tool[i]);
-        reports_calls &= !strstr(tool[i], "--report-api-errors");
-    }
-    /* The driver calls are the daemon's, and some of them are meant to fail. */
-    if (reports_calls)
-        words_add(&words, "--report-api-errors=no");
+    if (strcmp(basename(tool[0]), "compute-sanitizer") == 0)
+        sanitizer_prepare(&words);
     for (const char *const *word = daemon_command(); *word; word++)
         words_add(&words, *word);
     for (size_t i = 0; i < COUNT_OF(flags); i++)

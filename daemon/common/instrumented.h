@@ -16,3 +16,12 @@ static inline void instrumented_set(bool on) {
     else
         unsetenv("KILN_INSTRUMENTED");
 }
+
+/*
+ * Whether each device buffer is to be an allocation of its own. compute-sanitizer would take a
+ * whole slab for one allocation, and see no overrun within it.
+ */
+static inline bool wants_exact_buffers(void) {
+    const char *value = is_instrumented() ? getenv("KILN_EXACT_BUFFERS") : NULL;
+    return value && value[0] == '1';
+}

@@ -1,4 +1,4 @@
-"""kiln under, with `env` as the tool. test_python.py has the cases with NVIDIA's tools."""
+"""kiln under, with `env` as the tool. test_tools.py has the cases with NVIDIA's tools."""
 
 import re
 from pathlib import Path
