@@ -45,8 +45,23 @@ static const Layouts LAYOUTS[] = {
     [22] = {{.points = 5, .threads = 9, .first_pass = 9}, {.points = 5, .threads = 9, .first_pass = 11}},
 };
 
-/* The screen cannot fold, so it takes two passes there. */
-static const Layout SCREEN_UNFOLDED = {.points = 5, .threads = 5, .first_pass = 5};
+/* The same for the screen, which needs fewer registers and cannot fold. */
+static const Layout SCREEN_LAYOUTS[] = {
+    [9]  = {.points = 5, .threads = 7, .blocks = 5},
+    [10] = {.points = 5, .threads = 6, .blocks = 10},
+    [11] = {.points = 5, .threads = 6, .blocks = 10},
+    [12] = {.points = 5, .threads = 7, .blocks = 5},
+    [13] = {.points = 5, .threads = 8, .blocks = 3},
+    [14] = {.points = 5, .threads = 9},
+    [15] = {.points = 5, .threads = 5, .first_pass = 5},
+    [16] = {.points = 5, .threads = 6, .first_pass = 5},
+    [17] = {.points = 5, .threads = 7, .first_pass = 5},
+    [18] = {.points = 5, .threads = 8, .first_pass = 5},
+    [19] = {.points = 5, .threads = 8, .first_pass = 9},
+    [20] = {.points = 5, .threads = 7, .first_pass = 8},
+    [21] = {.points = 5, .threads = 8, .first_pass = 8},
+    [22] = {.points = 5, .threads = 9, .first_pass = 9},
+};
 // clang-format on
 
 static uint64_t layout_tile(Layout layout) {
@@ -86,16 +101,17 @@ bool fused_fits_a_block(const Device *gpu, uint32_t n) {
     return !layout.folds && !layout.first_pass;
 }
 
-static Layout layout_for_screen(const Device *gpu, uint32_t n) {
-    return LAYOUTS[__builtin_ctz(n)].records.folds ? SCREEN_UNFOLDED : layout_for(gpu, n, false);
+bool fused_screens(const Device *gpu, uint32_t n) {
+    return fused_serves(gpu, n, false) && SCREEN_LAYOUTS[__builtin_ctz(n)].points &&
+           layout_fits(gpu, SCREEN_LAYOUTS[__builtin_ctz(n)], n);
 }
 
-bool fused_screens(const Device *gpu, uint32_t n) {
-    return fused_serves(gpu, n, false) && !layout_for_screen(gpu, n).folds;
+static uint32_t layout_blocks(Layout layout) {
+    return layout.blocks ? layout.blocks : RESIDENT_THREADS >> layout.threads;
 }
 
 static uint64_t layout_resident(const Device *gpu, Layout layout) {
-    return (uint64_t)gpu->multiprocessors * (RESIDENT_THREADS >> layout.threads);
+    return (uint64_t)gpu->multiprocessors * layout_blocks(layout);
 }
 
 uint32_t fused_cells(const Fused *fused) {
@@ -116,7 +132,7 @@ bool fused_launch(const Fused *fused, PairsParams *params, Stream *stream, Error
         /* These blocks stay to the end, so beside other clients some room is left for theirs. */
         uint64_t resident = layout_resident(stream_device(stream), layout);
         if (task_has_company(stream_task(stream)))
-            resident -= min_u64(RESIDENT_THREADS >> layout.threads, resident - 1);
+            resident -= min_u64(layout_blocks(layout), resident - 1);
         launch.blocks = min_u64(launch.blocks, resident);
         params->chains = (u32)min_u64(fused->chains, params->span.count);
         params->work = fused->work.address;
@@ -135,7 +151,7 @@ static bool fused_compile(Fused *fused, FusedSpec spec, Stream *stream, Error *e
                             {"LOG_THREADS", layout.threads},
                             {"LOG_FOLDS", layout.folds},
                             {"LOG_N1", layout.first_pass},
-                            {"BLOCKS", RESIDENT_THREADS >> layout.threads},
+                            {"BLOCKS", layout_blocks(layout)},
                             {"MODE", spec.mode},
                             {"MEASURE", spec.measure},
                             {"LIVE_POINTS", spec.live_points},
@@ -151,7 +167,8 @@ static bool fused_compile(Fused *fused, FusedSpec spec, Stream *stream, Error *e
 bool fused_open(Fused *fused, FusedSpec spec, uint64_t pairs, Stream *stream, Error *error) {
     uint32_t n = spec.n;
     const Device *gpu = stream_device(stream);
-    Layout layout = spec.live_points ? layout_for_screen(gpu, n) : layout_for(gpu, n, spec.dense);
+    Layout layout =
+        spec.live_points ? SCREEN_LAYOUTS[__builtin_ctz(n)] : layout_for(gpu, n, spec.dense);
     *fused = (Fused){n, layout};
     if (!fused_compile(fused, spec, stream, error))
         return false;
@@ -159,8 +176,9 @@ bool fused_open(Fused *fused, FusedSpec spec, uint64_t pairs, Stream *stream, Er
         return true;
     /* As many chains as give every resident block a task. They must stay in the cache. */
     uint64_t chains = items_within(layout_resident(gpu, layout) * layout_tile(layout), n);
-    /* One more shortens the waits, unless dense rows pass through the cache as well. */
-    chains += !spec.dense && (chains + 1) * n * COMPLEX_SIZE <= (uint64_t)gpu->l2_size / 2;
+    /* One more shortens the waits, unless dense rows or the twins' rows crowd the cache. */
+    chains += !spec.dense && !spec.live_points &&
+              (chains + 1) * n * COMPLEX_SIZE <= (uint64_t)gpu->l2_size / 2;
     fused->chains = min_u64(chains, pairs);
     uint64_t size = fused->chains * n * COMPLEX_SIZE + (chains + 1) * sizeof(u32[CHAIN_WORDS]);
     return scratch_acquire(&fused->work, size, stream, error);

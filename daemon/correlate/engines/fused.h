@@ -7,7 +7,7 @@
 
 enum { FUSED_POINTS = 32 }; /* that a thread holds, from n = 2^8 on */
 
-/* How a transform is cut up. Each field is a base-2 logarithm. */
+/* How a transform is cut up. Each field but the last is a base-2 logarithm. */
 typedef struct {
     uint8_t points;  /* that one thread holds */
     uint8_t threads; /* in a block */
@@ -17,6 +17,7 @@ typedef struct {
      * reads templates in long runs; a long one lets the second write samples in long runs.
      */
     uint8_t first_pass;
+    uint8_t blocks; /* that share a multiprocessor, if more than have 128 registers a thread */
 } Layout;
 
 typedef struct {

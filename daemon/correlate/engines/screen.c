@@ -180,7 +180,7 @@ bool screen_serves(const Engine *engine) {
     const Correlation *correlation = engine->correlation;
     return correlation->output == OUTPUT_PEAKS &&
            (engine->device->cpu || engine->device->major >= 8) &&
-           twins_serve(engine->device, correlation->pairs.n);
+           fused_screens(engine->device, correlation->pairs.n);
 }
 
 bool screen_is_worth(const Engine *engine, uint64_t pairs) {

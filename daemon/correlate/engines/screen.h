@@ -25,7 +25,6 @@ struct Sieve {
 bool twins_open(Engine *engine, Screener *screener, Bands bands, Error *error);
 /* The base-2 logarithm of the coarsest grid's step for a band of so many bins. */
 uint32_t twins_log_step(const Device *gpu, uint32_t n, uint32_t bins);
-bool twins_serve(const Device *gpu, uint32_t grid);
 
 /* Tensor cores, for many short templates against many segments. */
 bool tensor_serves(const Pairs *pairs);

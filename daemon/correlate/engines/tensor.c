@@ -49,7 +49,7 @@ static bool tensor_prepare(const Engine *engine, PairsParams *params, Scratch *m
     screen->counts = memory->address + size;
     ProgramLaunch launch = {.kernel = "tensor_rows",
                             .blame = "correlate",
-                            .blocks = divide_up(rows + factors, WARPS),
+                            .blocks = rows + factors,
                             .threads = 1 << LOG_THREADS,
                             .parameter = params};
     return program_launch(engine->program, launch, engine->stream, error);
@@ -73,16 +73,16 @@ static bool tensor_launch(const Engine *engine, PairsParams params, uint64_t fir
 }
 
 bool tensor_open(Engine *engine, Screener *screener, Error *error) {
-    static const Sieve SIEVE = {tensor_prepare, tensor_steps, tensor_launch, 0.3};
+    static const Sieve SIEVE = {tensor_prepare, tensor_steps, tensor_launch, 0.42};
     const Pairs *pairs = &engine->correlation->pairs;
     screener->sieve = &SIEVE;
     screener->chunk = min_u64(screener->chunk, (uint64_t)ROWS_MAX * pairs->segments.count);
     /* transform.cu wants a layout, of which only the threads matter here. */
     const Macro macros[] = {{"LOG_N", (uint64_t)__builtin_ctz(pairs->n)},
                             {"LOG_POINTS", 1},
-                            {"LOG_FOLDS", pairs->n == LENGTH_MAX},
+                            {"LOG_FOLDS", 0},
                             {"LOG_THREADS", LOG_THREADS},
-                            {"BLOCKS", 4},
+                            {"BLOCKS", pairs->n == LENGTH_MAX ? 2 : 3},
                             {"LIVE_POINTS", live_tiles(pairs->n, &screener->screen)}};
     return program_acquire(engine_tensor_source, macros, COUNT_OF(macros), engine->stream,
                            &engine->program, error);

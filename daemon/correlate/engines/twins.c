@@ -3,7 +3,7 @@
 #include "daemon/correlate/engines/sources.h"
 #include "daemon/correlate/sizes.h"
 
-enum { GRID_MIN = 1 << 9, LOG_STEP_MAX = 4, MANY_SEGMENTS = 16 };
+enum { LOG_STEP_MAX = 4, MANY_SEGMENTS = 16 };
 
 /* Quarter-filled, half-filled or full, with a little to spare: the kernel has a variant for each.
  */
@@ -14,13 +14,9 @@ static uint32_t live_points(uint64_t bins, uint32_t grid) {
     return points <= FUSED_POINTS / 2 + 1 ? FUSED_POINTS / 2 + 1 : FUSED_POINTS;
 }
 
-bool twins_serve(const Device *gpu, uint32_t grid) {
-    return grid >= GRID_MIN && fused_screens(gpu, grid);
-}
-
 uint32_t twins_log_step(const Device *gpu, uint32_t n, uint32_t bins) {
     uint32_t log_step = LOG_STEP_MAX;
-    while (log_step && !(twins_serve(gpu, n >> log_step) &&
+    while (log_step && !(fused_screens(gpu, n >> log_step) &&
                          live_points(bins, n >> log_step) == FUSED_POINTS / 4 + 1))
         log_step--;
     return log_step;

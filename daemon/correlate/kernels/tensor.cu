@@ -133,18 +133,23 @@ INLINE void row_store(const PairsParams &params, u32 row) {
     auto bin = [&](u32 k) {
         return k >= band.from && k < band.to ? __ldg(bins + k) : make_float2(0, 0);
     };
+    __shared__ double energies[THREADS / WARP];
     double energy = 0;
-#pragma unroll 8
-    for (u32 k = threadIdx.x % WARP; k < LIVE_POINTS * TENSOR_TILE; k += WARP)
-        energy += product_wide(bin(k), bin(k)).x;
+#pragma unroll
+    for (u32 k = 0; k < LIVE_POINTS * TENSOR_TILE; k += THREADS)
+        energy += product_wide(bin(k + threadIdx.x), bin(k + threadIdx.x)).x;
     for (u32 distance = WARP / 2; distance; distance /= 2)
         energy += __shfl_xor_sync(ALL_LANES, energy, distance);
+    energies[threadIdx.x / WARP] = energy;
+    __syncthreads();
+    energy = 0;
+    for (double share : energies)
+        energy += share;
     bool sound = energy == 0 || (energy > 0x1p-100 && energy < 0x1p100);
     float norm = sound ? sqrtf((float)energy) : not_a_number();
     float factor = norm > 0 ? NORM / norm : 0;
     screen.norms[row] = norm;
-#pragma unroll
-    for (u32 a = 0; a < LIVE_POINTS; a++) {
+    for (u32 a = threadIdx.x / WARP; a < LIVE_POINTS; a += THREADS / WARP) {
         tile_store(screen.rows, row * LIVE_POINTS + a, false, [&](u32 c, u32 b) {
             float2 value = scaled(bin(TENSOR_TILE * a + 16 * b + c), factor);
             return make_float2(value.x, is_template ? -value.y : value.y);
@@ -152,50 +157,40 @@ INLINE void row_store(const PairsParams &params, u32 row) {
     }
 }
 
-/* A warp for each template, then for each segment, and then for each tile of factors. */
+/* A block for each template, then for each segment, and then for each tile of factors. */
 extern "C" __global__ void __launch_bounds__(THREADS) tensor_rows(const PairsParams params) {
     const Screen &screen = params.screen;
-    u32 row = (blockIdx.x * THREADS + threadIdx.x) / WARP,
-        rows = screen.templates + screen.segments;
+    u32 row = blockIdx.x, rows = screen.templates + screen.segments;
     if (row == 0)
         *screen.counts = {};
     if (row < rows)
         row_store(params, row);
-    else if (row - rows <= 2 * TILES)
+    else if (threadIdx.x < WARP)
         factors_store(screen.factors, row - rows);
 }
 
-/*
- * The largest power among this lane's samples whose r is `fold` modulo FOLDS. With two folds, each
- * forms the products anew, as the registers would not hold all tiles.
- */
-template <int FOLD>
-INLINE Halves fold_loudest(const u32 *h, const u32 *s, const u32 *factors, const Tile &second) {
-    constexpr int HELD = TILES / FOLDS, LIVE = LIVE_POINTS < HELD ? LIVE_POINTS : HELD;
-    float2 points[4][HELD];
+/* The largest power among this lane's samples of the pair. */
+INLINE u32 pair_loudest(const u32 *h, const u32 *s, const u32 *factors) {
+    float2 points[4][TILES];
 #pragma unroll
     for (int a = 0; a < LIVE_POINTS; a++) {
         Tile product = tile_times(tile_load(h, a), tile_load(s, a));
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            float2 point = twins_point(product.re.at[i], product.im.at[i]), both[2];
-            if (a >= HELD)
-                butterfly(points[i][a % HELD], point, {}, false, true, both[0], both[1]);
-            points[i][a % HELD] = a >= HELD ? both[FOLD] : point;
-        }
+        for (int i = 0; i < 4; i++)
+            points[i][a] = twins_point(product.re.at[i], product.im.at[i]);
     }
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        dft<HELD, (FOLD > 0), LIVE>(points[i], 0.5f * FOLD);
+        dft<TILES, false, LIVE_POINTS>(points[i], 0);
+    Tile second = tile_load(factors, 2 * TILES);
     Halves largest = 0;
 #pragma unroll
-    for (int held = 0; held < HELD; held++) {
-        int r = held * FOLDS + FOLD;
+    for (int r = 0; r < TILES; r++) {
         Tile tile;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            tile.re.at[i] = __float_as_uint(points[i][held].x);
-            tile.im.at[i] = __float_as_uint(points[i][held].y);
+            tile.re.at[i] = __float_as_uint(points[i][r].x);
+            tile.im.at[i] = __float_as_uint(points[i][r].y);
         }
         tile = tile_product(tile_load(factors, 2 * r), tile);
         tile = tile_product(tile_times(tile, tile_load(factors, 2 * r + 1)), second);
@@ -203,7 +198,7 @@ INLINE Halves fold_loudest(const u32 *h, const u32 *s, const u32 *factors, const
         for (int i = 0; i < 4; i++)
             largest = halves_max(largest, twins_power(twins_point(tile.re.at[i], tile.im.at[i])));
     }
-    return largest;
+    return max(largest & 0xffff, largest >> 16);
 }
 
 /*
@@ -238,7 +233,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
         return;
     u32 count = min(screen.segments - first, (u32)TENSOR_RUN), lane = threadIdx.x % WARP;
     u32 bound = lane < count ? pair_bound(params, t, first + lane) : ~0u, loudest = 0;
-    Tile second = tile_load(screen.factors, 2 * TILES);
 #pragma unroll 1
     for (u32 i = 0; i < count; i++) {
         /* No power has the top bit. Not knowing so, the compiler cannot keep every factor in
@@ -246,13 +240,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
         u32 zero = loudest >> 31 << 2;
         const u32 *h = screen.rows + t * ROW_WORDS + zero;
         const u32 *s = screen.rows + (screen.templates + first + i) * ROW_WORDS;
-        Halves powers = fold_loudest<0>(h, s, screen.factors + zero, second);
-        if constexpr (FOLDS > 1) {
-            zero = powers >> 31 << 2;
-            powers = halves_max(powers,
-                                fold_loudest<1>(h + zero, s + zero, screen.factors + zero, second));
-        }
-        u32 power = lanes_max(max(powers & 0xffff, powers >> 16), WARP);
+        u32 power = lanes_max(pair_loudest(h, s, screen.factors + zero), WARP);
         loudest = lane == i ? power : loudest;
     }
     if (loudest >= bound)
