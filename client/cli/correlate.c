@@ -1,2 +1,0 @@
-/* The code has moved to the folder correlate. */
-#include "proto/base.h"
