@@ -7,8 +7,8 @@
  * marked and later computed directly.
  */
 
-/* A lag is marked below this share of its block's energy. */
-constexpr double ENERGY_SHARE_LEAST = 0x1p-20;
+/* A lag is marked below this share of its block's energy, and where float32 would underflow. */
+constexpr double ENERGY_SHARE_LEAST = 0x1p-20, ENERGY_LEAST = 0x1p-160;
 
 /* Sums over some samples. `changes` counts those that differ from the next. */
 struct Moments {
@@ -26,9 +26,9 @@ INLINE Moments operator-(const Moments &a, const Moments &b) {
 }
 
 INLINE Moments moments_of(Wide sample, Wide mean) {
-    if (!wide_is_finite(sample))
-        return {wide(0, 0), 0, 1, 0};
-    return {sample - mean, wide_power(sample - mean), 0, 0};
+    bool gap = !wide_is_finite(sample);
+    Wide rest = gap ? wide(0, 0) : sample - mean;
+    return {rest, wide_power(rest), gap, 0};
 }
 
 INLINE int differs(Wide a, Wide b) {
@@ -97,20 +97,15 @@ template <typename Term> INLINE Moments moments_sum(u32 count, Term term) {
 /* One block of one channel. */
 struct Block {
     const SeriesParams &params;
-    u32 c;
-    Channel channel;
-    long long lag; /* its first */
+    Reach reach;
+    u32 from, to; /* its lags that the mode has */
     Wide mean;
-    double energy, size; /* its samples are stored divided by `size` */
+    double least; /* the energy below which a lag is marked */
 };
-
-INLINE Wide block_at(const Block &block, u32 i) {
-    return signal_at(block.params, block.c, block.channel, block.params.lead + block.lag + i);
-}
 
 INLINE float lag_factor(const Block &block, u32 i, const Moments &window) {
     const SeriesParams &params = block.params;
-    if (block.lag + i < 0 || block.lag + i >= params.lags)
+    if (i < block.from || i >= block.to)
         return 0;
     if (window.gaps)
         return params.stacked ? 0 : __uint_as_float(RECORD_VOID);
@@ -119,28 +114,28 @@ INLINE float lag_factor(const Block &block, u32 i, const Moments &window) {
     if (!window.changes)
         return 0;
     double energy = window.energy - wide_power(window.sum) * (1.0 / params.templates.length);
-    if (energy <= block.energy * ENERGY_SHARE_LEAST)
-        return -0.0f;
-    return rsqrtf((float)(energy * (1 / block.energy)));
+    return energy > block.least ? (float)rsqrt(energy) : -0.0f;
 }
 
 /* Slides a template's length along the block, by a running sum of what enters and what leaves. */
-INLINE bool factors_write(const Block &block, float *factors) {
+template <int FORMAT> INLINE bool factors_write(const Block &block, float *factors) {
     u32 taps = block.params.templates.length, lags = block.params.n - taps + 1;
     Moments window = moments_sum(taps, [&](u32 i) {
-        Moments term = moments_of(block_at(block, i), block.mean);
-        term.changes = i + 1 < taps && differs(block_at(block, i), block_at(block, i + 1));
+        Moments term = moments_of(reach_at<FORMAT>(block.reach, i), block.mean);
+        term.changes = i + 1 < taps && differs(reach_at<FORMAT>(block.reach, i),
+                                               reach_at<FORMAT>(block.reach, i + 1));
         return term;
     });
     bool marked = false;
     for (u32 tile = 0; tile < lags; tile += HELPER_THREADS * SLIDE_POINTS) {
         u32 first = tile + threadIdx.x * SLIDE_POINTS;
         Moments steps[SLIDE_POINTS + 1] = {}, total;
-        Wide leaving = block_at(block, first), last = block_at(block, first + taps - 1);
+        Wide leaving = reach_at<FORMAT>(block.reach, first),
+             last = reach_at<FORMAT>(block.reach, first + taps - 1);
 #pragma unroll
         for (u32 i = 0; i < SLIDE_POINTS; i++) {
-            Wide next = block_at(block, first + i + 1),
-                 entering = block_at(block, first + i + taps);
+            Wide next = reach_at<FORMAT>(block.reach, first + i + 1),
+                 entering = reach_at<FORMAT>(block.reach, first + i + taps);
             Moments step = moments_of(entering, block.mean) - moments_of(leaving, block.mean);
             step.changes = differs(last, entering) - differs(leaving, next);
             steps[i + 1] = first + i + 1 < lags ? steps[i] + step : steps[i];
@@ -151,7 +146,7 @@ INLINE bool factors_write(const Block &block, float *factors) {
         float4 found;
 #pragma unroll
         for (u32 i = 0; i < SLIDE_POINTS; i++) {
-            float factor = first + i < lags ? lag_factor(block, first + i, before + steps[i]) : 0;
+            float factor = lag_factor(block, first + i, before + steps[i]);
             marked |= __float_as_uint(factor) == __float_as_uint(-0.0f);
             (&found.x)[i] = factor;
         }
@@ -161,38 +156,54 @@ INLINE bool factors_write(const Block &block, float *factors) {
     return marked;
 }
 
-/* A thread block for each block of the launch's channels. */
-extern "C" __global__ void __launch_bounds__(HELPER_THREADS, 3)
-    series_blocks(const SeriesParams params) {
+INLINE u32 lag_within(long long lag, u32 n) {
+    return lag < 0 ? 0 : lag < n ? (u32)lag : n;
+}
+
+template <int FORMAT> INLINE void block_prepare(const SeriesParams &params) {
     u32 c = params.first + blockIdx.x / params.blocks, b = blockIdx.x % params.blocks, n = params.n;
-    Channel channel = params.channels[c];
-    Block block = {params,     c, channel, channel.origin + (long long)b * params.hop,
-                   wide(0, 0), 1, 1};
-    auto term = [&](u32 i) { return moments_of(block_at(block, i), block.mean); };
+    long long lag = params.channels[c].origin + (long long)b * params.hop;
+    Block block = {params, reach_of(params, c, lag), lag_within(-lag, n),
+                   lag_within(params.lags - lag, n - params.templates.length + 1), wide(0, 0)};
+    auto term = [&](u32 i) { return moments_of(reach_at<FORMAT>(block.reach, i), block.mean); };
     if (params.normalize) {
-        Moments raw = moments_sum(n, term);
-        block.mean = raw.sum * (1.0 / max(n - raw.gaps, 1u));
-        block.energy = moments_sum(n, term).energy;
-        block.size = block.energy > 0 ? sqrt(block.energy) : 1;
+        /* Any offset would be right, so the mean of a few samples will do. */
+        Moments some =
+            moments_sum(HELPER_THREADS, [&](u32 i) { return term(n / HELPER_THREADS * i); });
+        block.mean = some.sum * (1.0 / max(HELPER_THREADS - some.gaps, 1));
     }
-    double gain = 1 / (block.size * n);
-#pragma unroll 4
-    for (u32 i = threadIdx.x; i < n; i += HELPER_THREADS)
-        narrow_store(params.padded, (u64)blockIdx.x * n + i, term(i).sum * gain, !params.fused);
+    float *padded = params.padded + (u64)blockIdx.x * n * (params.fused ? 1 : 2);
+    Moments all = moments_sum(n, [&](u32 i) {
+        Moments own = term(i);
+        narrow_store(padded, i, own.sum * (1.0 / n), !params.fused);
+        return own;
+    });
+    block.least = fmax(all.energy * ENERGY_SHARE_LEAST, ENERGY_LEAST);
     u64 number = (u64)c * params.blocks + b;
-    if (factors_write(block, params.factors + number * n))
+    if (factors_write<FORMAT>(block, params.factors + number * n))
         params.marked[number] = 1;
 }
 
-/* The blocks of one channel that needs no factors. A thread for each sample. */
+/* A thread block for each block of the launch's channels. */
+extern "C" __global__ void __launch_bounds__(HELPER_THREADS, 3)
+    series_blocks(const SeriesParams params) {
+    FOR_FORMAT(params.signal.format, block_prepare, params);
+}
+
+template <int FORMAT> INLINE void block_copy(const SeriesParams &params) {
+    u32 tiles = params.n / (HELPER_THREADS * SLIDE_POINTS), b = blockIdx.x / tiles;
+    u32 first = blockIdx.x % tiles * HELPER_THREADS * SLIDE_POINTS + threadIdx.x;
+    Reach reach = reach_of(params, 0, params.channels->origin + (long long)b * params.hop);
+#pragma unroll
+    for (u32 i = first; i < first + HELPER_THREADS * SLIDE_POINTS; i += HELPER_THREADS) {
+        Wide sample = moments_of(reach_at<FORMAT>(reach, i), wide(0, 0)).sum;
+        narrow_store(params.padded, (u64)b * params.n + i, sample * (1.0 / params.n), true);
+    }
+}
+
+/* The blocks of one channel that needs no factors. A thread for every SLIDE_POINTS samples. */
 HELPER series_blocks_plain(const SeriesParams params) {
-    u64 number = (u64)blockIdx.x * HELPER_THREADS + threadIdx.x;
-    u32 b = number / params.n, i = number % params.n;
-    Channel channel = *params.channels;
-    Wide sample =
-        signal_at(params, 0, channel, params.lead + channel.origin + (long long)b * params.hop + i);
-    narrow_store(params.padded, number, moments_of(sample, wide(0, 0)).sum * (1.0 / params.n),
-                 true);
+    FOR_FORMAT(params.signal.format, block_copy, params);
 }
 
 /* A template with a gap has a unit of zero, and is silent. */

@@ -48,32 +48,73 @@ INLINE bool wide_is_finite(Wide a) {
     return isfinite(a.re) && (!COMPLEX || isfinite(a.im));
 }
 
-INLINE Wide sample_load(const SampleRows &rows, u32 row, u32 i) {
-    u64 at = row * rows.stride + i;
-    if (rows.format == FORMAT_FLOAT32)
-        return wide(__ldg((const float *)rows.data + at), 0);
-    if (rows.format == FORMAT_INT32)
-        return wide(__ldg((const int *)rows.data + at), 0);
-    if (!COMPLEX || rows.format == FORMAT_FLOAT64)
-        return wide(__ldg((const double *)rows.data + at), 0);
-    if (rows.format == FORMAT_COMPLEX64) {
-        float2 sample = __ldg((const float2 *)rows.data + at);
+/* A kernel that knows the format as it is compiled can have many loads under way at once. */
+constexpr int ANY_FORMAT = -1;
+
+template <int FORMAT = ANY_FORMAT> INLINE Wide sample_load(const SampleRows &rows, u32 row, u32 i) {
+    u32 format = FORMAT == ANY_FORMAT ? rows.format : FORMAT;
+    u64 first = row * rows.stride;
+    if (format == FORMAT_FLOAT32)
+        return wide(__ldg((const float *)rows.data + first + i), 0);
+    if (format == FORMAT_INT32)
+        return wide(__ldg((const int *)rows.data + first + i), 0);
+    if (!COMPLEX || format == FORMAT_FLOAT64)
+        return wide(__ldg((const double *)rows.data + first + i), 0);
+    if (format == FORMAT_COMPLEX64) {
+        float2 sample = __ldg((const float2 *)rows.data + first + i);
         return wide(sample.x, sample.y);
     }
-    double2 sample = __ldg((const double2 *)rows.data + at);
+    double2 sample = __ldg((const double2 *)rows.data + first + i);
     return wide(sample.x, sample.y);
 }
+
+/* Calls function<FORMAT>(...). On the CPU device a short compile counts for more. */
+#if defined(__CUDA_ARCH__) && COMPLEX
+#define FOR_FORMAT(format, function, ...)                                 \
+    (format == FORMAT_COMPLEX64 ? function<FORMAT_COMPLEX64>(__VA_ARGS__) \
+                                : function<ANY_FORMAT>(__VA_ARGS__))
+#elif defined(__CUDA_ARCH__)
+#define FOR_FORMAT(format, function, ...)                             \
+    (format == FORMAT_FLOAT32 ? function<FORMAT_FLOAT32>(__VA_ARGS__) \
+     : format == FORMAT_INT32 ? function<FORMAT_INT32>(__VA_ARGS__)   \
+                              : function<FORMAT_FLOAT64>(__VA_ARGS__))
+#else
+#define FOR_FORMAT(format, function, ...) function<ANY_FORMAT>(__VA_ARGS__)
+#endif
 
 INLINE Wide levelled(Wide sample, const Level &level) {
     return (sample - wide(level.offset_re, level.offset_im)) * level.unit;
 }
 
-/* The signal is zero beyond its ends. A sample that no wanted lag covers reads as a gap. */
-INLINE Wide signal_at(const SeriesParams &params, u32 c, const Channel &channel, long long i) {
-    if (i >= channel.from && i < channel.to)
-        return levelled(sample_load(params.signal, c, (u32)i), channel.level);
-    bool padding = params.lead < 0 && (i < 0 || i >= params.signal.length);
-    return padding ? levelled(wide(0, 0), channel.level) : wide(__uint_as_float(RECORD_VOID), 0);
+/* A channel's samples from some lag on. The `count` from `from` on are read from its row. */
+struct Reach {
+    const SampleRows &rows;
+    u32 c;
+    Level level;
+    u32 first, from, count;
+    Wide before, after; /* the samples on either side of those */
+};
+
+/*
+ * The signal is zero beyond its ends, where a mode has lags there. Otherwise the samples that no
+ * wanted lag covers read as gaps.
+ */
+INLINE Reach reach_of(const SeriesParams &params, u32 c, long long lag) {
+    const Channel &channel = params.channels[c];
+    long long first = params.lead + lag;
+    Wide gap = wide(__uint_as_float(RECORD_VOID), 0);
+    Wide padding = params.lead < 0 ? levelled(wide(0, 0), channel.level) : gap;
+    return {params.signal, c,
+            channel.level, (u32)first,
+            channel.from,  channel.to - channel.from,
+            padding,       channel.to == params.signal.length ? padding : gap};
+}
+
+template <int FORMAT = ANY_FORMAT> INLINE Wide reach_at(const Reach &reach, u32 i) {
+    u32 at = reach.first + i;
+    bool stored = at - reach.from < reach.count;
+    Wide sample = levelled(sample_load<FORMAT>(reach.rows, reach.c, stored ? at : 0), reach.level);
+    return stored ? sample : (int)(at - reach.from) < 0 ? reach.before : reach.after;
 }
 
 /* Stores a sample of a row that is to be transformed, or of the stack. */
@@ -89,8 +130,7 @@ INLINE u64 ordered_bits(double value) {
     return bits >> 63 ? ~bits : bits | 1ull << 63;
 }
 
-/* Each group of `lanes` threads reads one piece of one row. */
-HELPER series_survey(const SurveyParams params) {
+template <int FORMAT> INLINE void survey_piece(const SurveyParams &params) {
     constexpr int PARTS = COMPLEX ? 4 : 2;
     u64 group = ((u64)blockIdx.x * HELPER_THREADS + threadIdx.x) / params.lanes;
     u32 row = group / params.pieces, lane = threadIdx.x % params.lanes;
@@ -104,7 +144,7 @@ HELPER series_survey(const SurveyParams params) {
     bool gaps = false;
 #pragma unroll 8
     for (u32 i = from + lane; i < to; i += params.lanes) {
-        Wide sample = sample_load(params.rows, row, i);
+        Wide sample = sample_load<FORMAT>(params.rows, row, i);
         double parts[4] = {sample.re, -sample.re, sample.im, -sample.im};
         bool finite = wide_is_finite(sample);
         gaps |= !finite;
@@ -125,4 +165,9 @@ HELPER series_survey(const SurveyParams params) {
         if (ordered_bits(extreme) > *(volatile u64 *)known)
             atomicMax(known, ordered_bits(extreme));
     }
+}
+
+/* Each group of `lanes` threads reads one piece of one row. */
+HELPER series_survey(const SurveyParams params) {
+    FOR_FORMAT(params.rows.format, survey_piece, params);
 }

@@ -50,16 +50,15 @@ HELPER series_add(const SeriesParams params) {
 /* Pearson's coefficient by its definition. Samples count from the first, so nothing large cancels.
  */
 INLINE Wide coefficient_at(const SeriesParams &params, u32 c, u32 row, long long lag) {
-    Channel channel = params.channels[c];
-    channel.level.offset_re = channel.level.offset_im = 0;
+    Reach reach = reach_of(params, c, lag);
     Trace trace = params.traces[row];
     u32 taps = params.templates.length;
-    Wide first = signal_at(params, c, channel, params.lead + lag);
+    Wide first = reach_at(reach, 0);
     Wide sum = wide(0, 0), product = sum;
     double energy = 0;
 #pragma unroll 4
     for (u32 i = 1; i < taps; i++) {
-        Wide sample = signal_at(params, c, channel, params.lead + lag + i) - first;
+        Wide sample = reach_at(reach, i) - first;
         sum = sum + sample;
         energy += wide_power(sample);
         product = product + wide_product(trace_at(params, row, trace, i), sample);

@@ -38,7 +38,8 @@ static bool plain_run(const Lineup *lineup, const Correlation *correlation, Peak
         !scratch_acquire(&templates, group * n * COMPLEX_SIZE, stream, error))
         return false;
     params.padded = blocks.address;
-    if (!program_run(lineup->source, "series_blocks_plain", samples, &params, stream, error) ||
+    if (!program_run(lineup->source, "series_blocks_plain", samples / SLIDE_POINTS, &params, stream,
+                     error) ||
         !transform_rows(blocks.address, n, params.blocks, stream, error))
         return false;
     Correlation joined = *correlation;
