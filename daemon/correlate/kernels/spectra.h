@@ -8,7 +8,7 @@
 #endif
 
 enum {
-    KNOT_POINTS = 32,   /* bins that a thread of `knots_expand` writes */
+    KNOT_POINTS = 64,   /* bins that a thread of `knots_expand` writes */
     NORM_CHUNK = 512,   /* bins in one partial sum of a norm */
     NORM_TEMPLATES = 4, /* that a warp of `norms_partial` reads side by side */
     NORM_WEIGHTS = 8,   /* rows of weights that one pass over the templates serves */

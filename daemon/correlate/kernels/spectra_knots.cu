@@ -1,9 +1,5 @@
 /* Makes templates from knots of amplitude and phase. */
 
-#define HELPER extern "C" __global__ void __launch_bounds__(HELPER_THREADS)
-
-constexpr double FLOAT_LEAST = 1.1754943508222875e-38, FLOAT_MOST = 3.4028234663852886e38;
-
 /* A block for each template. */
 HELPER knots_check(const KnotsParams params) {
     u32 t = blockIdx.x, from = params.starts[t], to = params.starts[t + 1];
@@ -27,15 +23,17 @@ HELPER knots_check(const KnotsParams params) {
         atomicMin(params.flaw, (u64)t * KNOTS_FLAWS + flaw);
 }
 
-/* The straight lines from one knot to the next, with the phase in whole turns. */
-struct Line {
-    double from, to;
-    double amplitude, amplitude_slope, turns, turns_slope;
-};
+/* The first bin whose frequency is at least `frequency`, or with `above` more than it. */
+INLINE u32 bin_at(const KnotsParams &params, double frequency, bool above) {
+    double bin = fmin(fmax(floor(frequency / params.spacing) - 1, 0.0), (double)params.length);
+    while (bin < params.length &&
+           (bin * params.spacing < frequency || (above && bin * params.spacing == frequency)))
+        bin++;
+    return (u32)bin;
+}
 
-/* The line through `frequency`, which lies within the `count` knots. */
-INLINE Line line_find(const Knot *knots, u32 count, double frequency) {
-    constexpr double TURNS_PER_RADIAN = 0.15915494309189535;
+/* The last of the `count` knots that is not above `frequency`. */
+INLINE u32 knot_find(const Knot *knots, u32 count, double frequency) {
     u32 low = 0;
     for (u32 high = count; high - low > 1;) {
         u32 middle = low + (high - low) / 2;
@@ -44,44 +42,53 @@ INLINE Line line_find(const Knot *knots, u32 count, double frequency) {
         else
             high = middle;
     }
-    Knot left = knots[low], right = knots[min(low + 1, count - 1)];
-    double inverse = low + 1 < count ? 1 / (right.frequency - left.frequency) : 0;
-    return {left.frequency,
-            right.frequency,
-            left.amplitude,
-            (right.amplitude - left.amplitude) * inverse,
-            left.phase * TURNS_PER_RADIAN,
-            (right.phase - left.phase) * inverse * TURNS_PER_RADIAN};
+    return low;
 }
 
-/* A phase of many turns needs double precision, but what is left of one turn does not. */
-INLINE float2 line_at(const Line &line, double frequency) {
-    double along = frequency - line.from, turns = line.turns + along * line.turns_slope;
-    return scaled(unit((float)(turns - rint(turns)), 2),
-                  (float)(line.amplitude + along * line.amplitude_slope));
+/* What is left of a phase after its whole turns, in units of 2^-64 turns. Such sums wrap exactly.
+ */
+INLINE u64 turn_fraction(double radians) {
+    double turns = radians * 0.15915494309189535;
+    return (u64)(long long)((turns - rint(turns)) * 0x1p63) * 2;
 }
 
-/* A warp writes consecutive bins, so that its threads seldom move on to another line. */
+/* Writes the bins from k up to `end`, WARP apart, between two knots. Gives the next such bin. */
+INLINE u32 line_write(float2 *row, u32 k, u32 end, double spacing, Knot left, Knot right) {
+    double inverse = right.frequency > left.frequency ? 1 / (right.frequency - left.frequency) : 0;
+    double along = (k * spacing - left.frequency) * inverse,
+           step = fmin(WARP * spacing * inverse, 1.0);
+    u64 phase = turn_fraction(left.phase + along * (right.phase - left.phase));
+    u64 advance = turn_fraction(step * (right.phase - left.phase));
+    /* Halves, as the difference of two amplitudes need not fit float32. */
+    float half = (float)((left.amplitude + along * (right.amplitude - left.amplitude)) / 2);
+    float rise = (float)(step * (right.amplitude - left.amplitude) / 2), steps = 0;
+#pragma unroll 4
+    for (; k < end; k += WARP, phase += advance, steps++)
+        row[k] = scaled(unit((int)(phase >> 32) * 0x1p-31f), 2 * fmaf(rise, steps, half));
+    return k;
+}
+
+/* A warp writes consecutive bins, so that its threads seldom move on to another pair of knots. */
 HELPER knots_expand(const KnotsParams params) {
     u32 tiles = (params.length - 1) / (HELPER_THREADS * KNOT_POINTS) + 1;
     u32 t = params.first + blockIdx.x / tiles;
-    u32 warp = (blockIdx.x % tiles * HELPER_THREADS + threadIdx.x) / WARP;
-    u32 k = warp * WARP * KNOT_POINTS + threadIdx.x % WARP;
+    u32 first = (blockIdx.x % tiles * HELPER_THREADS + threadIdx.x) / WARP * WARP * KNOT_POINTS;
+    u32 k = first + threadIdx.x % WARP, end = min(first + WARP * KNOT_POINTS, params.length);
     const Knot *knots = params.knots + params.starts[t];
-    u32 count = params.starts[t + 1] - params.starts[t];
-    u32 kmin = each_get(params.kmin, t), kmax = count ? each_get(params.kmax, t) : 0;
-    double lowest = count ? knots->frequency : 0, highest = count ? knots[count - 1].frequency : 0;
-    float2 *row = params.out + t * params.stride;
-    Line line = {lowest, lowest};
-    double bin = k;
-    for (u32 i = 0; i < KNOT_POINTS && k < params.length; i++, k += WARP, bin += WARP) {
-        double frequency = bin * params.spacing;
-        float2 h = make_float2(0, 0);
-        if (k >= kmin && k < kmax && frequency >= lowest && frequency <= highest) {
-            if (frequency >= line.to)
-                line = line_find(knots, count, frequency);
-            h = line_at(line, frequency);
-        }
-        row[k] = h;
+    u32 count = params.starts[t + 1] - params.starts[t], from = end, to = end;
+    if (count && first < end) {
+        from = min(max(each_get(params.kmin, t), bin_at(params, knots->frequency, false)), end);
+        to = min(min(each_get(params.kmax, t), bin_at(params, knots[count - 1].frequency, true)),
+                 end);
     }
+    float2 *row = params.out + t * params.stride;
+    for (; k < from; k += WARP)
+        row[k] = make_float2(0, 0);
+    while (k < to) {
+        u32 left = knot_find(knots, count, k * params.spacing), right = min(left + 1, count - 1);
+        u32 next = right > left ? min(bin_at(params, knots[right].frequency, false), to) : to;
+        k = line_write(row, k, max(next, k + 1), params.spacing, knots[left], knots[right]);
+    }
+    for (; k < end; k += WARP)
+        row[k] = make_float2(0, 0);
 }

@@ -5,16 +5,15 @@
  * float32, and weights such as the inverse of a detector's noise spectrum, which is near 1e46.
  */
 
-INLINE double wide_power(float2 h) {
-    double re = h.x, im = h.y;
-    return re * re + im * im;
+/* `Weight` is the type of the weights, or Unit where there are none. */
+struct Unit {};
+
+template <typename Weight> INLINE double weight_at(const NormsParams &params, u32 row, u32 k) {
+    return __ldg((const Weight *)params.weights + row * params.weights_stride + k);
 }
 
-INLINE double weight_at(const NormsParams &params, u32 row, u32 k) {
-    u64 at = row * params.weights_stride + k;
-    if (params.weights_wide)
-        return __ldg((const double *)params.weights + at);
-    return params.weights ? __ldg((const float *)params.weights + at) : 1;
+template <> __device__ __forceinline__ double weight_at<Unit>(const NormsParams &, u32, u32) {
+    return 1;
 }
 
 INLINE Range norm_band(const NormsParams &params, u32 t) {
@@ -33,7 +32,7 @@ INLINE double warp_sum(double value) {
 }
 
 /* Sums a chunk of the launch's templates from `first` on, for the weights from `row` on. */
-template <int ROWS>
+template <typename Weight, int ROWS>
 INLINE void chunk_sum(const NormsParams &params, u32 chunk, u32 first, u32 row) {
     const float2 *h[NORM_TEMPLATES];
     Range bands[NORM_TEMPLATES];
@@ -55,7 +54,7 @@ INLINE void chunk_sum(const NormsParams &params, u32 chunk, u32 first, u32 row) 
         double weights[ROWS];
 #pragma unroll
         for (u32 w = 0; w < ROWS; w++)
-            weights[w] = weight_at(params, min(row + w, params.weights_count - 1), k);
+            weights[w] = weight_at<Weight>(params, min(row + w, params.weights_count - 1), k);
 #pragma unroll
         for (u32 i = 0; i < NORM_TEMPLATES; i++) {
             /* An infinite weight does no harm where the template is silent. */
@@ -80,21 +79,33 @@ INLINE void chunk_sum(const NormsParams &params, u32 chunk, u32 first, u32 row) 
     }
 }
 
+template <typename Weight>
+INLINE void chunk_weigh(const NormsParams &params, u32 chunk, u32 first) {
+    for (u32 row = 0; row < params.weights_count; row += NORM_WEIGHTS) {
+        u32 left = params.weights_count - row;
+        if (left == 1)
+            chunk_sum<Weight, 1>(params, chunk, first, row);
+        else if (left <= NORM_WEIGHTS / 2)
+            chunk_sum<Weight, NORM_WEIGHTS / 2>(params, chunk, first, row);
+        else
+            chunk_sum<Weight, NORM_WEIGHTS>(params, chunk, first, row);
+    }
+}
+
 /* The warps of a block mostly share a chunk, and find its weights in the cache. */
 extern "C" __global__ void __launch_bounds__(HELPER_THREADS, 2)
     norms_partial(const NormsParams params) {
     u32 warp = blockIdx.x * (HELPER_THREADS / WARP) + threadIdx.x / WARP;
     u32 groups = (params.count - 1) / NORM_TEMPLATES + 1;
     u32 chunk = warp / groups, first = warp % groups * NORM_TEMPLATES;
-    for (u32 row = 0; chunk < params.chunks && row < params.weights_count; row += NORM_WEIGHTS) {
-        u32 left = params.weights_count - row;
-        if (left == 1)
-            chunk_sum<1>(params, chunk, first, row);
-        else if (left <= NORM_WEIGHTS / 2)
-            chunk_sum<NORM_WEIGHTS / 2>(params, chunk, first, row);
-        else
-            chunk_sum<NORM_WEIGHTS>(params, chunk, first, row);
-    }
+    if (chunk >= params.chunks)
+        return;
+    if (!params.weights)
+        chunk_sum<Unit, 1>(params, chunk, first, 0);
+    else if (params.weights_wide)
+        chunk_weigh<double>(params, chunk, first);
+    else
+        chunk_weigh<float>(params, chunk, first);
 }
 
 constexpr u32 WALK_STEP = 16; /* values that a thread loads at once as it walks along a row */
@@ -130,6 +141,7 @@ HELPER norms_total(const NormsParams params) {
 }
 
 /* The first bin of `range` at which the running total passes `target`, or else its last. */
+template <typename Weight>
 INLINE u32 edge_walk(const NormsParams &params, u32 t, u32 row, Range range, double total,
                      double target) {
     const float2 *h = norm_template(params, t);
@@ -138,7 +150,7 @@ INLINE u32 edge_walk(const NormsParams &params, u32 t, u32 row, Range range, dou
 #pragma unroll
         for (u32 i = 0; i < WALK_STEP; i++) {
             u32 bin = min(k + i, range.to - 1);
-            double power = wide_power(__ldg(h + bin)), weight = weight_at(params, row, bin);
+            double power = wide_power(__ldg(h + bin)), weight = weight_at<Weight>(params, row, bin);
             terms[i] = power != 0 ? power * weight : 0;
         }
 #pragma unroll
@@ -173,8 +185,11 @@ HELPER norms_edges(const NormsParams params) {
                 chunk = middle + 1;
         }
         Range range = {max(band.from, chunk * NORM_CHUNK), min(band.to, (chunk + 1) * NORM_CHUNK)};
-        found = edge_walk(params, t, number % params.weights_count, range,
-                          chunk ? totals[(chunk - 1) * results] : 0, target);
+        u32 row = number % params.weights_count;
+        double before = chunk ? totals[(chunk - 1) * results] : 0;
+        found = !params.weights       ? edge_walk<Unit>(params, t, row, range, before, target)
+                : params.weights_wide ? edge_walk<double>(params, t, row, range, before, target)
+                                      : edge_walk<float>(params, t, row, range, before, target);
     }
     params.edges[(u64)params.first * params.weights_count * row_length + thread] = found;
 }

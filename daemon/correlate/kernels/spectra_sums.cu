@@ -1,12 +1,14 @@
 /* Sums by band at the peaks, and sums of power over segments. */
 
-/* exp(2πi · jk / n) at bins HELPER_THREADS apart. The phase jk mod n is kept exact, in integers. */
+constexpr u32 SUM_POINTS = 8; /* bins that a thread loads at once, HELPER_THREADS apart */
+
+/* exp(2πi · jk / n) at bins `step` apart. The phase jk mod n is kept exact, in integers. */
 struct Rotor {
     u32 phase, advance, n;
 };
 
-INLINE Rotor rotor_start(u32 j, u32 k, u32 n) {
-    return {(u32)((u64)j * k % n), (u32)((u64)j * HELPER_THREADS % n), n};
+INLINE Rotor rotor_start(u32 j, u32 k, u32 step, u32 n) {
+    return {(u32)((u64)j * k % n), (u32)((u64)j * step % n), n};
 }
 
 INLINE float2 rotor_next(Rotor &rotor) {
@@ -21,25 +23,38 @@ INLINE float2 rotor_next(Rotor &rotor) {
 /* This thread's share of a band's sum. */
 INLINE double2 band_share(const Pairs &pairs, Pair pair, u32 j, Range band) {
     const float2 *h = pair_template(pairs, pair), *s = pair_segment(pairs, pair);
-    Rotor rotor = rotor_start(j, band.from + threadIdx.x, pairs.n);
-    float2 sum = make_float2(0, 0), lost = sum;
-#pragma unroll 4
-    for (u32 k = band.from + threadIdx.x; k < band.to; k += HELPER_THREADS) {
-        float2 term = times(rotor_next(rotor), conjugate_times(__ldg(h + k), __ldg(s + k)));
-        /* Kahan's summation: a band may hold millions of terms that all point one way. */
-        term = minus(term, lost);
-        float2 grown = plus(sum, term);
-        lost = minus(minus(grown, sum), term);
-        sum = grown;
+    double2 sum = make_double2(0, 0);
+    if (band.from + threadIdx.x >= band.to)
+        return sum;
+    float2 turns[SUM_POINTS];
+    Rotor rotor = rotor_start(j, 0, HELPER_THREADS, pairs.n);
+#pragma unroll
+    for (u32 i = 0; i < SUM_POINTS; i++)
+        turns[i] = rotor_next(rotor);
+    rotor = rotor_start(j, band.from + threadIdx.x, HELPER_THREADS * SUM_POINTS, pairs.n);
+    for (u32 k = band.from + threadIdx.x; k < band.to; k += HELPER_THREADS * SUM_POINTS) {
+        float2 a[SUM_POINTS], b[SUM_POINTS], part = make_float2(0, 0);
+#pragma unroll
+        for (u32 i = 0; i < SUM_POINTS; i++) {
+            a[i] = __ldg(h + min(k + i * HELPER_THREADS, band.to - 1));
+            b[i] = __ldg(s + min(k + i * HELPER_THREADS, band.to - 1));
+        }
+#pragma unroll
+        for (u32 i = 0; i < SUM_POINTS; i++)
+            if (k + i * HELPER_THREADS < band.to)
+                part = plus(part, times(turns[i], conjugate_times(a[i], b[i])));
+        /* A band may hold millions of terms that all point one way, too many for a float32 sum. */
+        part = times(rotor_next(rotor), part);
+        sum = make_double2(sum.x + part.x, sum.y + part.y);
     }
-    return make_double2(sum.x, sum.y);
+    return sum;
 }
 
 /* The same in double precision, whose range holds every product. It notes bins that are no number.
  */
 INLINE double2 band_share_wide(const Pairs &pairs, Pair pair, u32 j, Range band, u32 &outcome) {
     const float2 *h = pair_template(pairs, pair), *s = pair_segment(pairs, pair);
-    Rotor rotor = rotor_start(j, band.from + threadIdx.x, pairs.n);
+    Rotor rotor = rotor_start(j, band.from + threadIdx.x, HELPER_THREADS, pairs.n);
     double2 sum = make_double2(0, 0);
     for (u32 k = band.from + threadIdx.x; k < band.to; k += HELPER_THREADS) {
         float2 a = __ldg(h + k), b = __ldg(s + k), w = rotor_next(rotor);

@@ -17,8 +17,8 @@ static bool knots_check(KnotsParams *params, Stream *stream, Error *error) {
         return false;
     params->flaw = scratch.address;
     if (!stream_fill(stream, params->flaw, sizeof flaw, (Str){"\xff", 1}, error) ||
-        !program_run(spectra_source, "knots_check", (uint64_t)params->count * HELPER_THREADS,
-                     params, stream, error) ||
+        !program_run(knots_source, "knots_check", (uint64_t)params->count * HELPER_THREADS, params,
+                     stream, error) ||
         !stream_download(stream, &flaw, params->flaw, sizeof flaw, error))
         return false;
     return flaw == UINT64_MAX || fail(error, ERR_BAD_ARGUMENT, "template %u: %s",
@@ -36,7 +36,7 @@ bool knots_run(KnotsParams params, Stream *stream, Error *error) {
     for (uint64_t first = 0; first < params.count; first += step) {
         params.first = (u32)first;
         if (!task_step(stream_task(stream), first, params.count, error) ||
-            !program_run(spectra_source, "knots_expand",
+            !program_run(knots_source, "knots_expand",
                          min_u64(step, params.count - first) * threads, &params, stream, error))
             return false;
     }

@@ -9,10 +9,10 @@ enum { LAUNCH_PARTIALS = 1 << 22, CPU_LAUNCH_PARTIALS = 1 << 14 };
 static bool batch_run(const NormsParams *params, Stream *stream, Error *error) {
     uint64_t warps = divide_up(params->count, NORM_TEMPLATES) * params->chunks;
     uint64_t results = (uint64_t)params->count * params->weights_count;
-    return program_run(spectra_source, "norms_partial", warps * WARP, params, stream, error) &&
-           program_run(spectra_source, "norms_total", results, params, stream, error) &&
+    return program_run(norms_source, "norms_partial", warps * WARP, params, stream, error) &&
+           program_run(norms_source, "norms_total", results, params, stream, error) &&
            (!params->edges ||
-            program_run(spectra_source, "norms_edges", results * (params->bands_max + 1), params,
+            program_run(norms_source, "norms_edges", results * (params->bands_max + 1), params,
                         stream, error));
 }
 

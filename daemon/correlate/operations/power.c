@@ -26,7 +26,7 @@ static bool rows_sum(const Correlation *correlation, PowerParams *params, uint64
         dense.out = params->z - pair * params->n * COMPLEX_SIZE;
         if (!correlate_rows(&dense, pair, (uint64_t)params->count * params->segments, &none, stream,
                             error) ||
-            !program_run(spectra_source, "power_add",
+            !program_run(sums_source, "power_add",
                          (uint64_t)params->count * (params->to - params->from), params, stream,
                          error))
             return false;

@@ -3,7 +3,7 @@
 #include "daemon/correlate/sizes.h"
 #include "daemon/runtime/scratch.h"
 
-enum { LAUNCH_BINS = 1 << 28, CPU_LAUNCH_BINS = 1 << 22 };
+enum { LAUNCH_BINS = 1 << 30, CPU_LAUNCH_BINS = 1 << 22 };
 
 static bool outcome_is_sound(uint32_t outcome, bool skip_nonfinite) {
     if (outcome & (SUM_BAD_TEMPLATE | SUM_BAD_SEGMENT | SUM_BAD_SCALE))
@@ -30,7 +30,7 @@ static bool batch_run(const SumsParams *params, uint64_t count, uint32_t *outcom
                       bool skip_nonfinite, Stream *stream, Error *error) {
     size_t size = count * sizeof *outcomes;
     if (!stream_fill(stream, params->outcomes, size, (Str){"", 1}, error) ||
-        !program_run(spectra_source, "band_sums", count * params->bands * HELPER_THREADS, params,
+        !program_run(sums_source, "band_sums", count * params->bands * HELPER_THREADS, params,
                      stream, error) ||
         !stream_download(stream, outcomes, params->outcomes, size, error))
         return false;
