@@ -8,7 +8,7 @@ typedef struct {
     Module *module;
 } Program;
 
-/* One made earlier under this key, or NULL. */
+/* The program that was added under this key, or NULL. */
 Program *program_take(Str key, Stream *stream);
 /* Takes over the artifact. A program with globals serves one user at a time and is not reset. */
 bool program_add(Str key, Artifact *artifact, Stream *stream, Program **program, Error *error);
@@ -20,7 +20,9 @@ typedef struct {
 
 enum { MACROS_MAX = 16 };
 
-/* Either of the above for one of kiln's own sources, which always takes the same macros in order.
+/*
+ * Finds or compiles the program for one of kiln's own sources. Only the macros' values go into its
+ * key, so a source must always be given the same macros in the same order.
  */
 bool program_acquire(const char *source, const Macro *macros, size_t count, Stream *stream,
                      Program **program, Error *error);

@@ -37,7 +37,7 @@ static bool chirp_run(Engine *engine, PairsParams *params, Error *error) {
     return fused_launch(engine->fused, params, engine->stream, error);
 }
 
-/* They cost about as much as one pair, so they are not kept from one request to the next. */
+/* Makes the chirp and its spectrum. That costs as little as one pair, so they are not kept. */
 static bool tables_queue(Engine *engine, uint32_t size, Error *error) {
     uint64_t row_size = (uint64_t)size * COMPLEX_SIZE;
     if (!scratch_acquire(&engine->work, 2 * row_size + COMPLEX_SIZE, engine->stream, error))

@@ -43,7 +43,7 @@ struct Engine {
     bool (*run)(Engine *engine, PairsParams *params, Error *error);
     uint64_t span_max;
     bool steady; /* its rounding may depend on its spans, so they do not shrink for other clients */
-    uint32_t cells_per_pair; /* that it fills for `max` */
+    uint32_t cells_per_pair; /* how many it fills for `max` */
     const Correlation *correlation;
     Stream *stream;
     const Device *device;
@@ -71,13 +71,13 @@ bool error_forgive_memory(Error *error);
 
 /* The pairs from number `first` of the request on, as many of `count` as a span can have. */
 Span span_at(const Pairs *pairs, uint64_t first, uint64_t count);
-/* Counting from the request's first. */
+/* The number of the span's first pair within the request. */
 uint64_t span_first_pair(const PairsParams *params);
 /* Pairs that take a millisecond or two. */
 uint64_t launch_pairs(const Device *gpu, uint32_t n);
 /* As many of them as one launch may take now: fewer while other clients want their turn. */
 uint64_t launch_share(const Engine *engine, uint64_t pairs);
-/* A power of two of them, whose rows take a small share of the device's memory. */
+/* A number of pairs, a power of two, whose rows take a small share of the device's memory. */
 uint64_t batch_pairs(const Device *gpu, uint32_t n);
 
 /* engine_open picks the kernel for a power of two, or one of these. */
@@ -91,7 +91,7 @@ bool screen_open(Engine *engine, uint64_t pairs, Error *error);
 bool rows_launch(const char *kernel, PairsParams *params, uint32_t length, uint32_t points,
                  Stream *stream, Error *error);
 
-/* Whether they have a kernel for this request. If so, the first fills `tiles`. */
+/* Whether each engine has a kernel for the request. mixed_plan then also fills `tiles`. */
 bool mixed_plan(Engine *engine);
 bool mixed_serves(const Device *gpu, uint32_t n, bool dense);
 bool chirp_serves(const Engine *engine);

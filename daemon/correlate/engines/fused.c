@@ -68,7 +68,7 @@ static uint64_t layout_tile(Layout layout) {
     return (uint64_t)1 << (layout.points + layout.threads);
 }
 
-/* A tile with its gaps, and room to stagger the columns of pass two. */
+/* A block's shared bytes: its tile, gaps against bank conflicts, and more between the columns. */
 static uint32_t layout_shared(Layout layout, uint32_t n) {
     uint64_t points = layout_tile(layout) + (1U << layout.threads);
     if (layout.first_pass)
@@ -174,7 +174,7 @@ bool fused_open(Fused *fused, FusedSpec spec, uint64_t pairs, Stream *stream, Er
         return false;
     if (!layout.first_pass)
         return true;
-    /* As many chains as give every resident block a task. They must stay in the cache. */
+    /* A chain is a sequence of pairs that share one intermediate. These give every block a task. */
     uint64_t chains = items_within(layout_resident(gpu, layout) * layout_tile(layout), n);
     /* One more shortens the waits, unless dense rows or the twins' rows crowd the cache. */
     chains += !spec.dense && !spec.live_points &&

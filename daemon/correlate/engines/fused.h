@@ -31,8 +31,8 @@ typedef struct {
 typedef struct {
     FusedMode mode;
     uint32_t n;
-    uint32_t samples; /* the first so many are needed */
-    bool dense;       /* and are written as rows */
+    uint32_t samples; /* how many of the first outputs are needed */
+    bool dense;       /* they are written as rows */
     Measure measure;
     uint32_t live_points; /* nonzero for the screen: of each thread, those that the bands reach */
     SharedRow shared;

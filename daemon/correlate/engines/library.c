@@ -9,7 +9,7 @@
 
 enum { PADDED_SAMPLES = 1 << 21 }; /* a batch up to this size is rounded up rather than split */
 
-/* Threads that share a piece of a row, each with so many points of it. */
+/* How many threads share one piece of a row, if each takes `points` of it. */
 static uint32_t lanes_for(uint32_t length, uint32_t points) {
     return (uint32_t)min_u64(power_of_two_above(divide_up(length, points)), WARP);
 }
@@ -36,7 +36,7 @@ bool rows_launch(const char *kernel, PairsParams *params, uint32_t length, uint3
     return program_run(engine_rows_source, kernel, threads, params, stream, error);
 }
 
-/* Leaves them in the launch's `work`, which is z unless they have rows of their own. */
+/* Forms the products in `work`, which it sets to z or else to rows of their own. */
 static bool products_queue(Engine *engine, PairsParams *params, uint64_t batch, CUdeviceptr z,
                            Error *error) {
     Products *products = &engine->products;

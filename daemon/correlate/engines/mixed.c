@@ -13,15 +13,16 @@ enum {
     SECTOR_POINTS = 4, /* the least that device memory moves */
 };
 
-/* What a pass aims for, as timed on an H100. */
+/* The largest radix and the points in a tile that a pass aims for, as timed on an H100. */
 typedef struct {
     uint32_t radix_max, points;
     uint32_t fewest_columns; /* or zero if its columns are not side by side in device memory */
 } Aim;
 
-static const Aim WHOLE = {25, 4096};
-static const Aim IN_RUNS = {16, 8192, 2 * SECTOR_POINTS};
-static const Aim TO_RECORDS = {16, 8192, SECTOR_POINTS};
+/* For a transform in one pass, for a pass that moves rows, and for one that ends in records. */
+static const Aim WHOLE = {.radix_max = 25, .points = 4096};
+static const Aim IN_RUNS = {.radix_max = 16, .points = 8192, .fewest_columns = 2 * SECTOR_POINTS};
+static const Aim TO_RECORDS = {.radix_max = 16, .points = 8192, .fewest_columns = SECTOR_POINTS};
 
 static bool is_prime(uint32_t value) {
     for (uint32_t factor = 2; factor * factor <= value; factor++)
@@ -48,8 +49,9 @@ static bool radices_deal(Tile *tile, uint32_t length, uint32_t radix_max) {
 }
 
 /*
- * The fewest stages, but two if it can: with one, neighbouring threads would take different rows. A
- * wide prime goes between others.
+ * Splits the length into as few stages as possible, but into two rather than one, as with a single
+ * stage neighbouring threads would read different rows. A prime above NARROW_RADIX_MAX, which two
+ * threads must share, is called wide and can be neither the first stage nor the last.
  */
 static bool radices_plan(Tile *tile, uint32_t radix_max) {
     uint32_t narrow = tile->length;
@@ -78,7 +80,7 @@ bool tile_is_slow(const Tile *tile) {
     return tile->radices[1] > 2 * NARROW_RADIX_MAX;
 }
 
-/* As many threads as leave each the registers for its largest radix. */
+/* How many threads a multiprocessor can hold, given the registers that the largest radix needs. */
 static uint32_t tile_resident(const Tile *tile) {
     if (tile_is_slow(tile))
         return 384;
@@ -86,7 +88,10 @@ static uint32_t tile_resident(const Tile *tile) {
     return largest > 25 ? 512 : largest > 16 ? 768 : 1024;
 }
 
-/* Columns that lie side by side begin in banks that are evenly spread. */
+/*
+ * Lays the columns out in shared memory, and is false if they do not fit. Neighbouring threads take
+ * columns that are `side_by_side` in device memory, so those begin in different banks.
+ */
 static bool tile_shape(const Device *gpu, Tile *tile, uint32_t columns, bool side_by_side) {
     tile->columns = columns;
     tile->pitch = tile->radices[0] * (tile->length / tile->radices[0] | 1);
@@ -110,12 +115,15 @@ static bool tile_plan(const Device *gpu, Tile *tile, uint32_t length, Aim aim) {
            tile_shape(gpu, tile, SECTOR_POINTS, true);
 }
 
-/* A small first radix keeps few loads in flight. */
+/* Ranks the ways to split a length. A small first radix costs more, as few loads are in flight. */
 static uint32_t tile_cost(const Tile *tile) {
     return tile->stages * STAGE_COST + tile->length + 4 * STAGE_COST / tile->radices[0];
 }
 
-/* The shorter pass is the one that gains more from long runs: of templates, or of dense rows. */
+/*
+ * Plans one pass if that fits, and otherwise the cheapest two. The shorter pass has more columns
+ * and so longer runs in memory. It comes first to read templates, or second to write dense rows.
+ */
 static bool tiles_plan(const Device *gpu, Tile tiles[2], uint32_t n, bool dense) {
     tiles[1] = (Tile){0};
     if (n < 2 || n > LENGTH_MAX)
@@ -142,7 +150,7 @@ bool mixed_serves(const Device *gpu, uint32_t n, bool dense) {
     return tiles_plan(gpu, tiles, n, dense);
 }
 
-/* The search takes as long as a small request, and a client's next one is usually like its last. */
+/* Planning takes as long as a small request, so each client's thread remembers its last plan. */
 bool mixed_plan(Engine *engine) {
     static _Thread_local struct {
         uint32_t n;
@@ -189,7 +197,7 @@ static bool mixed_run(Engine *engine, PairsParams *params, Error *error) {
                        count * divide_up(first->length, second->columns), error);
 }
 
-/* A cell for each warp of the last stage, or for each pair where a warp has several. */
+/* For `max`, each warp of the last stage fills a cell, or one for each pair if it has several. */
 static uint32_t tiles_cells(const Tile tiles[2]) {
     const Tile *last = &tiles[tiles[1].length > 0];
     uint64_t butterflies = last->length / last->radices[last->stages - 1];

@@ -222,7 +222,7 @@ typedef struct {
 /* What a power-of-two kernel does: all but the first are Bluestein's method, as in modes.cu. */
 typedef enum { MODE_PLAIN, MODE_SPREAD, MODE_GATHER, MODE_BOTH } FusedMode;
 
-/* For Bluestein's method with transforms of `size` points. */
+/* For Bluestein's method with transforms of `size` points, as modes.cu explains it. */
 typedef struct {
     DEVICE_POINTER(float2) table;    /* size + 1 factors */
     DEVICE_POINTER(float2) spectrum; /* the transform of the first `size`, over `size` */

@@ -119,13 +119,15 @@ INLINE void pass_one(float2 (&v)[POINTS], const PairsParams &params, const Task 
     transform_rest<N1, C1, false>(v, seat, seat, 0);
 }
 
-/* Columns begin in banks that suit both of pass two's seatings: bit-reversed. */
+/* Where a column begins. Bit-reversed banks avoid conflicts before and after the first exchange. */
 INLINE int column_base(u32 column) {
     u32 bank = (column & 1) * 8 + (column & 2) * 2 + (column & 4) / 2 + (column & 8) / 8;
     return column * ((spaced(N2) + 31) / 16 * 16) + bank;
 }
 
-/* Threads begin as the pieces seat them, and end with neighbouring samples in neighbouring lanes.
+/*
+ * A thread starts with the points that the swap gave it. In the first exchange it changes columns,
+ * so that neighbouring lanes end with neighbouring samples.
  */
 INLINE void pass_two(float2 (&v)[POINTS], const PairsParams &params, const Task &task) {
     u32 before = threadIdx.x % PIECE / C1, after = threadIdx.x % C2, first = task.tile * C2;
