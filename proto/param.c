@@ -32,6 +32,19 @@ Scalar scalar_parse(Str name) {
     return (Scalar){0};
 }
 
+const char *const element_types[ELEMENT_TYPE_COUNT] = {"",    "bool", "i8",  "i16", "i32",
+                                                       "i64", "u8",   "u16", "u32", "u64",
+                                                       "f16", "f32",  "f64", "c64", "c128"};
+
+bool element_type_parse(Str name, unsigned *type, Error *error) {
+    *type = 0;
+    if (!name.size)
+        return true;
+    bool known = value_choose(name, "type", element_types + 1, ELEMENT_TYPE_COUNT - 1, type, error);
+    *type = known ? *type + 1 : 0;
+    return known;
+}
+
 static bool scalar_is_integer(Scalar scalar) {
     return scalar.kind == 'i' || scalar.kind == 'u';
 }

@@ -47,6 +47,12 @@ typedef struct {
 const char *scalar_name(Scalar scalar);
 Scalar scalar_parse(Str name);
 
+/* The types of a named buffer's elements, as `publish` takes them. The first is empty: no type. */
+enum { ELEMENT_TYPE_COUNT = 15 };
+extern const char *const element_types[ELEMENT_TYPE_COUNT];
+/* The index of a type among those. */
+bool element_type_parse(Str name, unsigned *type, Error *error);
+
 /* Both use the form of an entry in the `params` that `kernel` answers. */
 Param param_decode(Value entry);
 void param_pack(Pack *pack, const Param *param);
