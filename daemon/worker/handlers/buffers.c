@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "daemon/common/instrumented.h"
 #include "daemon/worker/objects/managed.h"
 
 /* A file that could shrink would let the client crash the worker with SIGBUS. */
@@ -66,8 +67,9 @@ static bool buffer_alloc(Client *client, Buffer *buffer, Error *error) {
     Stream *stream = NULL;
     if (!client_prepare_memory(client, &stream, error))
         return false;
-    bool allocated = buffer->kind == BUFFER_MANAGED ? managed_alloc(stream, buffer, error)
-                     : buffer->exportable           ? buffer_alloc_shared(client, buffer, -1, error)
+    bool exact = buffer->kind == BUFFER_DEVICE && !buffer->exportable && wants_exact_buffers();
+    bool allocated = buffer->kind == BUFFER_MANAGED || exact ? managed_alloc(stream, buffer, error)
+                     : buffer->exportable ? buffer_alloc_shared(client, buffer, -1, error)
                                           : buffer_alloc_carved(client, buffer, stream, error);
     return allocated && stream_fill(stream, buffer->address, buffer->size, (Str){"", 1}, error) &&
            client_memory_prepared(client, error);
@@ -136,6 +138,10 @@ bool handle_export(Client *client, const ExportRequest *request, Pack *result, E
                     buffer_kinds[buffer->kind]);
     if (!request->slab && buffer->kind != BUFFER_HOST && !buffer->exportable)
         return fail(error, ERR_BAD_ARGUMENT, "the buffer was not allocated as exportable");
+    if (!buffer->slab)
+        return fail(error, ERR_UNSUPPORTED,
+                    "under compute-sanitizer, only an exportable buffer can be shared with CUDA "
+                    "in the client, unless KILN_EXACT_BUFFERS is 0");
     if ((client->reply_fd = slab_export(&client->task, buffer->slab, error)) < 0)
         return false;
     /* A plain host buffer is exported so that the client itself can map it. */

@@ -42,9 +42,13 @@ static bool buffer_publish_copy(Client *client, Object *object, Packet *packet, 
     Buffer old = *buffer;
     buffer->slab = slab;
     buffer->address = slab->address;
+    buffer->managed = NULL;
     buffer_record(object);
     object_save(client, object);
-    heap_free(&client->heap, old.slab, (Extent){old.address, old.size}, NULL);
+    if (old.managed) /* see wants_exact_buffers */
+        warm_put(old.managed, NULL);
+    else
+        heap_free(&client->heap, old.slab, (Extent){old.address, old.size}, NULL);
     client->generation++;
     return true;
 }
@@ -63,13 +67,14 @@ bool handle_publish(Client *client, const PublishRequest *request, Pack *result,
         return false;
     client_count_zeroings(client);
     packet.size = buffer->size;
-    if (!buffer->slab->shared &&
+    if (buffer->slab && !buffer->slab->shared &&
         heap_detach(&client->heap, buffer->slab, (Extent){buffer->address, buffer->size})) {
         buffer_record(object);
         object_save(client, object);
     }
-    if (!(buffer->slab->shared ? slab_publish(client, object, buffer->slab, &packet, error)
-                               : buffer_publish_copy(client, object, &packet, error)))
+    if (!(buffer->slab && buffer->slab->shared
+              ? slab_publish(client, object, buffer->slab, &packet, error)
+              : buffer_publish_copy(client, object, &packet, error)))
         return false;
     buffer_make_visible(client, object);
     object_save(client, object);

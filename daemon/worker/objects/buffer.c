@@ -84,7 +84,7 @@ void buffer_make_visible(Client *client, Object *object) {
 
 void buffer_record(Object *object) {
     const Buffer *buffer = &object->buffer;
-    object->entry.kind = (uint8_t)buffer->kind;
+    object->entry.kind = (uint8_t)(buffer->managed ? BUFFER_MANAGED : buffer->kind);
     object->entry.exportable = buffer->exportable;
     object->entry.shared = buffer->slab && buffer->slab->shared;
     object->entry.slab = buffer->slab ? buffer->slab->id : 0;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/common/instrumented.h"
 #include "daemon/worker/objects/stream.h"
 
 /* cuMemFree is a quiet call, so the memory is a warm object that is never handed out again. */
@@ -32,11 +33,10 @@ static bool managed_fill(Task *task, Managed *managed, Error *error) {
                     "%" PRIu64 " bytes of managed memory are more than the %zu that are free",
                     managed->size, available);
     /* It gets the addresses of a whole slab, so that one can take its place. */
+    uint64_t span = wants_exact_buffers() ? managed->size : round_up(managed->size, SLAB_ALIGNMENT);
     return charge_resize(task, &managed->warm.charge, RESOURCE_MANAGED_MEMORY, managed->size,
                          error) &&
-           device_check(cu.cuMemAllocManaged(&managed->address,
-                                             round_up(managed->size, SLAB_ALIGNMENT),
-                                             CU_MEM_ATTACH_GLOBAL),
+           device_check(cu.cuMemAllocManaged(&managed->address, span, CU_MEM_ATTACH_GLOBAL),
                         "allocate managed memory", error);
 }
 
