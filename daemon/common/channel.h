@@ -70,12 +70,12 @@ typedef enum {
     PACKET_SLAB_DROP,   /* slab: the worker has unmapped it */
     PACKET_SLAB_HOLD,   /* slab, client: it must outlive the worker */
     PACKET_SLAB_UNHOLD, /* slab, client */
-    PACKET_PUBLISH,     /* slab, size, text -> */
-    PACKET_OPEN,        /* client, text -> slab, size; the client holds the slab */
-    PACKET_REMOVE,      /* text -> */
-    PACKET_LIST,        /* -> a msgpack map */
-    PACKET_STATS,       /* -> a msgpack map */
-    PACKET_JOBS,        /* -> a msgpack map */
+    PACKET_PUBLISH,     /* slab, size, text, flag: an index of element_types -> */
+    PACKET_OPEN,   /* client, text -> slab, size, flag as published; the client holds the slab */
+    PACKET_REMOVE, /* text -> */
+    PACKET_LIST,   /* -> a msgpack map */
+    PACKET_STATS,  /* -> a msgpack map */
+    PACKET_JOBS,   /* -> a msgpack map */
     PACKET_CANCEL_JOB,  /* the fields of `cancel` -> a msgpack map */
     PACKET_CLEAR_CACHE, /* -> a msgpack map */
     PACKET_BUILD,   /* client, timeout_ms, the job -> key, flag: cached, the artifact or errors */

@@ -238,7 +238,7 @@ static bool serve_slab_unhold(Call *call) {
 
 static bool serve_publish(Call *call) {
     return name_publish(call->slab, call_text(call, NAME_SIZE_MAX), call->packet->size,
-                        &call->error);
+                        call->packet->flag, &call->error);
 }
 
 static bool call_find_name(Call *call) {
@@ -250,7 +250,8 @@ static bool call_find_name(Call *call) {
 static bool serve_open(Call *call) {
     if (!call_find_name(call))
         return false;
-    call->answer = (Packet){.slab = call->slab->id, .size = call->slab->named_size};
+    call->answer = (Packet){
+        .slab = call->slab->id, .size = call->slab->named_size, .flag = call->slab->named_type};
     return serve_slab_hold(call);
 }
 

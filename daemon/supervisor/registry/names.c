@@ -1,6 +1,7 @@
 #include "daemon/supervisor/registry/names.h"
 
 #include "daemon/supervisor/registry/records.h"
+#include "proto/param.h"
 
 static int name_compare(const void *left, const void *right) {
     const SlabRecord *a = left;
@@ -16,7 +17,7 @@ SlabRecord *name_find(const User *user, unsigned device, const char *name, Error
     return node ? *node : NULL;
 }
 
-bool name_publish(SlabRecord *slab, const char *name, uint64_t size, Error *error) {
+bool name_publish(SlabRecord *slab, const char *name, uint64_t size, unsigned type, Error *error) {
     User *user = slab->user;
     if (name_find(user, slab->device, name, error))
         return fail(error, ERR_BAD_ARGUMENT, "the name '%s' is taken; remove it first", name);
@@ -28,6 +29,7 @@ bool name_publish(SlabRecord *slab, const char *name, uint64_t size, Error *erro
         return fail_memory(error);
     }
     slab->named_size = min_u64(size, slab->size);
+    slab->named_type = type < ELEMENT_TYPE_COUNT ? type : 0;
     slab->references++;
     list_append(&user->named, &slab->name_link);
     user->name_counts[slab->device]++;
@@ -55,6 +57,8 @@ void names_pack(const User *user, int device, Pack *pack) {
         pack_u64(pack, "device", slab->device);
         pack_text(pack, "kind", slab->host ? "host" : "device");
         pack_u64(pack, "size", slab->named_size);
+        if (slab->named_type)
+            pack_text(pack, "type", element_types[slab->named_type]);
         pack_u64(pack, "clients", slab->sessions);
         pack_end(pack);
     }

@@ -3,7 +3,7 @@
 
 #include "daemon/supervisor/registry/slab.h"
 
-bool name_publish(SlabRecord *slab, const char *name, uint64_t size, Error *error);
+bool name_publish(SlabRecord *slab, const char *name, uint64_t size, unsigned type, Error *error);
 SlabRecord *name_find(const User *user, unsigned device, const char *name, Error *error);
 void name_remove(SlabRecord *slab);
 /* Adds `names`, for one device or, with -1, for all. */

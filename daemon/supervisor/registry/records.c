@@ -43,6 +43,7 @@ void record_slab(const SlabRecord *slab) {
     if (slab->name) {
         pack_bin(&record, "name", slab->name, strlen(slab->name));
         pack_u64(&record, "named_size", slab->named_size);
+        pack_u64(&record, "named_type", slab->named_type);
     }
     journal_append(registry->journal, &record);
 }

@@ -20,6 +20,7 @@ typedef struct {
     unsigned references, sessions;
     char *name;          /* NULL for none */
     uint64_t named_size; /* of the buffer that was published */
+    unsigned named_type; /* of its elements, as an index of element_types */
     List name_link;
 } SlabRecord;
 

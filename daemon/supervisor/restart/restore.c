@@ -106,7 +106,8 @@ static bool slab_record_restore(Restore *restore, Value record, Error *error) {
     if (stored.size)
         memcpy(name, stored.data, min_u64(stored.size, NAME_SIZE_MAX));
     bool restored = holds_add(&restore->slabs, slab, error) &&
-                    (!*name || name_publish(slab, name, map_u64(record, "named_size"), error));
+                    (!*name || name_publish(slab, name, map_u64(record, "named_size"),
+                                            (unsigned)map_u64(record, "named_type"), error));
     restore->name_count += restored && *name;
     slab_release(slab);
     return restored;
