@@ -68,6 +68,7 @@ ExitStatus cli_status_of(kiln_code code) {
     case KILN_DEVICE_FAULT:
     case KILN_TIMEOUT:
     case KILN_INTERRUPTED:
+    case KILN_CANCELLED:
         return EXIT_FAULT;
     case KILN_OUT_OF_MEMORY:
     case KILN_QUOTA:
