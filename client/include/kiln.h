@@ -263,7 +263,7 @@ KILN_API kiln_code kiln_write_global(kiln *k, kiln_module module, const char *na
 typedef enum kiln_memory {
     KILN_MEMORY_DEVICE,
     KILN_MEMORY_HOST,    /* pinned; kernels address it, and kiln_map gives this process's pointer */
-    KILN_MEMORY_POOL,    /* stream-ordered scratch; lost in a fault */
+    KILN_MEMORY_POOL,    /* stream-ordered scratch */
     KILN_MEMORY_MANAGED, /* unified; lost in a fault */
 } kiln_memory;
 
