@@ -20,6 +20,9 @@ static bool question_answer(Supervisor *supervisor, Peer *peer, const Message *r
     Pack *reply = &peer->reply;
     if (asker->uid != 0 && !access_check(&supervisor->core.config, asker->uid, error))
         return false;
+    /* A client that gave up on cancelling its own work may have started other work since. */
+    if (map_get(request->fields, "token") && peer_has_closed(peer))
+        return fail(error, ERR_INTERRUPTED, "cancel: the client has stopped waiting");
     message_reply(reply, request->id);
     if (str_is(request->method, "cancel"))
         return jobs_cancel(&supervisor->fleet, asker, request->fields, reply, error) ||

@@ -81,7 +81,7 @@ static char *variables_expand(const char *text, Error *error) {
 
 char *text_from_file(const char *text, bool is_path, Error *error) {
     const Quotes *quotes = quotes_find(text);
-    Str value = str_from(text);
+    Str value = {text, strlen(text)};
     if (quotes ? text_quoted_size(text) != value.size : value.size && text[value.size - 1] == '"') {
         error_set(error, ERR_BAD_ARGUMENT, "quotes must enclose the whole value: %.100s", text);
         return NULL;

@@ -93,8 +93,8 @@ void worker_retire(Worker *worker) {
     worker->retired = true;
     PacketType type = worker->core->handing_over ? PACKET_EVACUATE : PACKET_DRAIN;
     worker_send(worker, &(Packet){.type = type}, -1);
-    worker_dismiss(worker,
-                   worker->ready || worker->session_count ? worker->core->config.drain_timeout : 0);
+    worker_dismiss(
+        worker, worker->ready || !worker_is_empty(worker) ? worker->core->config.drain_timeout : 0);
 }
 
 /* A worker whose channel has closed is exiting; one that is not soon gone is killed. */
