@@ -13,6 +13,9 @@ from shell import Shell, kiln_fixture  # noqa: F401
 
 COMMANDS = [
     "status",
+    "jobs",
+    "cancel",
+    "top",
     "doctor",
     "compile",
     "run",

@@ -116,6 +116,7 @@ def test_the_warm_list_spares_the_first_client_its_compile(service: Service) -> 
         "[warm]\nsource = gone.cu\nsource = broken.cu\nsource = warm.cu\nfft = 1000\n"
     )
     service.start()
+    wait_until(lambda: service.ask("status")["devices"][0]["spares"] == 1)
     assert "gone.cu" in service.log
     assert "broken.cu" in service.log
 
