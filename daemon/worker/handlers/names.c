@@ -2,6 +2,7 @@
 #include "daemon/worker/handlers.h"
 
 #include "daemon/runtime/uplink.h"
+#include "proto/param.h"
 
 static bool name_packet(PacketType type, Str name, Packet *packet, Error *error) {
     if (name.size < 1 || name.size > NAME_SIZE_MAX)
@@ -57,7 +58,8 @@ bool handle_publish(Client *client, const PublishRequest *request, Pack *result,
     Object *object = NULL;
     Packet packet;
     if (!object_find(client, request->buffer, &buffer_class, &object, error) ||
-        !name_packet(PACKET_PUBLISH, request->name, &packet, error))
+        !name_packet(PACKET_PUBLISH, request->name, &packet, error) ||
+        !element_type_parse(request->type, &packet.flag, error))
         return false;
     Buffer *buffer = &object->buffer;
     if (buffer->kind != BUFFER_DEVICE && buffer->kind != BUFFER_HOST)
@@ -116,6 +118,8 @@ bool handle_open(Client *client, const OpenRequest *request, Pack *result, Error
     pack_u64(result, "address", object->buffer.address);
     pack_u64(result, "size", object->buffer.size);
     pack_text(result, "kind", buffer_kinds[object->buffer.kind]);
+    if (packet.flag)
+        pack_text(result, "type", element_types[packet.flag]);
     return true;
 }
 
