@@ -38,6 +38,7 @@
     X(cuMemRangeGetAttribute) X(cuPointerGetAttribute) X(cuPointerSetAttribute) \
     X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphAddKernelNode) X(cuGraphInstantiateWithFlags) \
     X(cuGraphExecKernelNodeSetParams) X(cuGraphExecDestroy) X(cuGraphLaunch) \
+    X(cuGraphAddBatchMemOpNode) X(cuGraphExecBatchMemOpNodeSetParams) \
     X(cuImportExternalMemory) X(cuDestroyExternalMemory) \
     X(cuExternalMemoryGetMappedMipmappedArray) X(cuMipmappedArrayCreate) \
     X(cuMipmappedArrayDestroy) X(cuMipmappedArrayGetLevel) \
