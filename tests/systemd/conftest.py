@@ -56,6 +56,7 @@ def unit(request: pytest.FixtureRequest, container: Container) -> Iterator[Unit]
 @pytest.fixture
 def sample(container: Container, rng: np.random.Generator) -> str:
     """The path of a file of random bytes in the container."""
-    np.save(container.path("/srv/sample.npy"), rng.integers(0, 256, 1 << 20, np.uint8))
+    size = 1 << (30 if os.environ.get("KILN_TEST_FULL") == "1" else 22)
+    np.save(container.path("/srv/sample.npy"), rng.integers(0, 256, size, np.uint8))
     container.path("/srv/sample.npy").chmod(0o644)
     return "/srv/sample.npy"

@@ -136,4 +136,6 @@ class Unit:
         wait_until(lambda: self.pid not in (0, pid) and self.show("ActiveState") == "active")
 
     def journal(self) -> str:
-        return self.container.sh(f"journalctl --sync; journalctl -o cat --since=@{self.since:.6f}")
+        return self.container.sh(
+            f"journalctl --sync; journalctl -o short-unix --no-hostname --since=@{self.since:.6f}"
+        )
