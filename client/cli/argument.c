@@ -198,6 +198,7 @@ kiln_arg argument_upload(kiln *k, Argument *argument, const Param *param) {
     if (argument->kind == ARGUMENT_NAMED) {
         cli_check(k, kiln_open(k, argument->body, &argument->buffer));
         argument->size = kiln_buffer_info(k, argument->buffer)->size;
+        argument->type = named_type(k, argument->body);
         elements_check(argument, param);
         return KILN_BUFFER(argument->buffer);
     }

@@ -117,10 +117,11 @@ double array_value(const Array *array, uint64_t index, unsigned part) {
                                   : half_value(((const uint16_t *)data)[index]);
 }
 
-Levels array_levels(const Array *array) {
+/* Of the rows' largest finite magnitudes, the least that is not zero. */
+static double array_quietest_row(const Array *array) {
     uint64_t count = array_count(array);
     uint64_t length = array->rank ? array->shape[array->rank - 1] : 1;
-    Levels levels = {0};
+    double quietest = 0;
     for (uint64_t row = 0; row < count; row += length) {
         double peak = 0;
         for (uint64_t at = 2 * row; at < 2 * (row + length); at++) {
@@ -128,11 +129,10 @@ Levels array_levels(const Array *array) {
             if (magnitude > peak && isfinite(magnitude))
                 peak = magnitude;
         }
-        if (peak > 0 && (levels.quietest == 0 || peak < levels.quietest))
-            levels.quietest = peak;
-        levels.loudest = fmax(levels.loudest, peak);
+        if (peak > 0 && (quietest == 0 || peak < quietest))
+            quietest = peak;
     }
-    return levels;
+    return quietest;
 }
 
 /* Element `index`, as the kind of number that `wanted` holds if it is one. */
@@ -157,7 +157,7 @@ static void levels_check(const Array *array, const DataType *type, const char *p
     Scalar part = type_scalar(type);
     if (part.kind != 'f' || part.size >= type_scalar(array->type).size)
         return;
-    double quietest = array_levels(array).quietest;
+    double quietest = array_quietest_row(array);
     if (quietest > 0 && quietest < (part.size == sizeof(float) ? FLT_MIN : 0x1p-14))
         cli_die(EXIT_USAGE, "%s has a row of values up to %.1e, too small for %s; rescale the data",
                 path, quietest, type->numpy);
@@ -181,33 +181,5 @@ void array_convert(Array *array, const DataType *type, const char *path) {
     }
     free(array->data);
     array->data = values;
-    array->type = type;
-}
-
-void array_narrow(Array *array, const char *type_name, const char *path) {
-    const DataType *type = type_parse(str_from(type_name), path);
-    if (array->type == type)
-        return;
-    if (type != type_of('f', sizeof(float)) && type != type_of('c', 2 * sizeof(float)))
-        cli_die(EXIT_USAGE, "%s holds %s, and can be converted only to f32 or c64", path,
-                array->type->numpy);
-    if (array->type->kind == 'c' && type->kind != 'c')
-        cli_die(EXIT_USAGE, "%s is complex and cannot become %s", path, type->numpy);
-    Levels levels = array_levels(array);
-    if (levels.quietest > 0 && levels.quietest < FLT_MIN)
-        cli_warn("%s: values of at most %.1e are flushed to zero, or nearly, in float32; "
-                 "rescale the data",
-                 path, levels.quietest);
-    if (levels.loudest > FLT_MAX)
-        cli_warn("%s: values of up to %.1e become infinite in float32; rescale the data", path,
-                 levels.loudest);
-    uint64_t count = array_count(array);
-    unsigned parts = type->size / sizeof(float);
-    float *values = cli_alloc(count, type->size);
-    for (uint64_t i = 0; i < count; i++)
-        for (unsigned part = 0; part < parts; part++)
-            values[i * parts + part] = (float)array_value(array, i, part);
-    free(array->data);
-    array->data = (char *)values;
     array->type = type;
 }

@@ -10,8 +10,8 @@ typedef struct {
 } Order;
 
 static void buffers_list(const Order *order) {
-    static const Column columns[] = {{"uid"},     {"device"}, {"kind"}, {"size", CELL_BYTES},
-                                     {"clients"}, {"name"},   {NULL}};
+    static const Column columns[] = {{"uid"},  {"device"},  {"kind"}, {"size", CELL_BYTES},
+                                     {"type"}, {"clients"}, {"name"}, {NULL}};
     (void)order;
     CLEANUP(cli_disconnect) kiln *k = NULL;
     CLEANUP(document_free) Document document = {0};
@@ -58,6 +58,15 @@ kiln *cli_connect_near(const char *name) {
     return cli_connect();
 }
 
+const DataType *named_type(kiln *k, const char *name) {
+    CLEANUP(document_free) Document document = {0};
+    msgpack_object_array names = map_array(cli_call(k, "list", NULL, &document), "names");
+    for (uint32_t i = 0; i < names.size; i++)
+        if (str_is(map_str(&names.ptr[i], "name"), name))
+            return type_find(map_str(&names.ptr[i], "type"));
+    return NULL;
+}
+
 static void outcome_print(kiln *k, const Order *order, uint64_t size) {
     if (!common.json)
         return;
@@ -83,7 +92,13 @@ static void buffers_put(const Order *order) {
     kiln_buffer buffer;
     cli_check(k, kiln_alloc_with(k, size, &options, &buffer));
     cli_check(k, kiln_write(k, buffer, 0, array.data, size));
-    cli_check(k, kiln_publish(k, buffer, order->name));
+    CLEANUP(document_free) Document document = {0};
+    Pack fields = {0};
+    pack_map(&fields, NULL);
+    pack_u64(&fields, "buffer", buffer);
+    pack_text(&fields, "name", order->name);
+    pack_text(&fields, "type", array.type->name);
+    cli_call(k, "publish", &fields, &document);
     outcome_print(k, order, size);
 }
 
@@ -97,6 +112,10 @@ static void buffers_get(const Order *order) {
     kiln_buffer buffer;
     cli_check(k, kiln_open(k, order->name, &buffer));
     uint64_t size = kiln_buffer_info(k, buffer)->size;
+    const DataType *held = named_type(k, order->name);
+    if (held && held != array.type && array.type->size > 1 && held->size > 1)
+        cli_die(EXIT_USAGE, "'%s' holds %s, not %s; without --type you get its bytes", order->name,
+                held->name, array.type->name);
     if (!order->shape)
         array.shape[0] = size / array.type->size;
     if (array_bytes(&array) != size)
@@ -130,8 +149,8 @@ int buffers_main(int argc, char **argv) {
     };
     const Usage usage = {
         "buffers [list | put NAME FILE.npy | get NAME FILE.npy | remove NAME]",
-        "Named buffers stay on the device until they are removed or the daemon stops. They hold\n"
-        "bytes, without a type or shape. 'run' and 'correlate' take them as @NAME.",
+        "Named buffers stay on the device until they are removed or the daemon stops. They have\n"
+        "a type but no shape. 'run' and 'correlate' take them as @NAME.",
         options, 0, 3};
     CLEANUP(words_free) Words operands = options_parse(&usage, argc, argv);
     if (!operands.count)

@@ -21,11 +21,6 @@ typedef struct {
     char *data;
 } Array;
 
-/* Of the rows' largest finite magnitudes, the least that is not zero, and the greatest. */
-typedef struct {
-    double quietest, loudest;
-} Levels;
-
 /* ---- array.c ---- */
 
 const DataType *type_of(char kind, uint64_t size);
@@ -47,9 +42,11 @@ void array_parse_shape(Array *array, const char *text);
 double array_value(const Array *array, uint64_t index, unsigned part);
 /* Floats are rounded. It dies, naming `path`, if any other change of a value would be needed. */
 void array_convert(Array *array, const DataType *type, const char *path);
-Levels array_levels(const Array *array);
-/* Converts to f32 or c64, with a warning that names `path` if the data does not survive it. */
-void array_narrow(Array *array, const char *type, const char *path);
+
+/* ---- buffers.c ---- */
+
+/* The type that a named buffer was published with, or NULL if it has none. */
+const DataType *named_type(kiln *k, const char *name);
 
 /* ---- npy.c ---- */
 

@@ -114,6 +114,18 @@ def test_a_named_buffer_has_its_threads_too(kiln: Shell) -> None:
     assert kiln.load("y").tolist() == list(range(0, 2000, 2))
 
 
+def test_a_named_buffer_keeps_its_type(kiln: Shell) -> None:
+    kiln.save(x=np.float32([1, 2]).view(np.float64))
+    kiln("buffers", "put", "doubles", "x.npy")
+    assert " f64 " in kiln("buffers").stdout
+    assert "holds f64" in kiln.refuses(*RUN, "twice", "@doubles")
+    assert "holds f64" in kiln.refuses("buffers", "get", "doubles", "y.npy", "--type", "f32")
+    kiln(*RUN, "twice", "view:@doubles")
+    kiln("buffers", "get", "doubles", "y.npy")
+    kiln("buffers", "remove", "doubles")
+    assert kiln.load("y").view(np.float32).tolist() == [2, 4]
+
+
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
