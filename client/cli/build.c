@@ -8,7 +8,7 @@ static char *text_read(const char *path) {
     return text;
 }
 
-static kiln_format format_of(const char *path) {
+kiln_format build_format_of(const char *path) {
     static const char *const endings[] = {[KILN_PTX] = ".ptx",
                                           [KILN_CUBIN] = ".cubin",
                                           [KILN_FATBIN] = ".fatbin",
@@ -20,7 +20,7 @@ static kiln_format format_of(const char *path) {
 }
 
 static kiln_input input_read(const char *path, kiln_compile_options *options) {
-    kiln_input input = {format_of(path), .name = path};
+    kiln_input input = {build_format_of(path), .name = path};
     if (input.format != KILN_SOURCE) {
         input.data = cli_read_file(path, &input.size);
         if (!input.size)

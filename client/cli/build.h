@@ -19,6 +19,8 @@ typedef struct {
      "instantiate a template, such as 'scale<float>'"}
 // clang-format on
 
+/* The kind of file that a name's ending tells. Any other ending means source. */
+kiln_format build_format_of(const char *path);
 /* Compiles, loads or links the files, as their names' endings ask, and prints the log. */
 kiln_module build_module(kiln *k, const Build *build);
 /* The result of `describe`. */

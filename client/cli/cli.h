@@ -101,6 +101,7 @@ double parse_number(const char *text, const char *what);
 unsigned parse_counts(const char *text, const char *what, uint64_t *counts, unsigned most);
 /* The index of `text` among the choices. */
 unsigned parse_choice(const char *text, const char *what, const char *const *choices, size_t count);
+/* Capitals count as small letters, as in a file named K.PTX. */
 bool text_ends_with(const char *text, const char *ending);
 
 /* ---- print.c: whatever clients wrote stays text ---- */

@@ -5,11 +5,10 @@
 #include "client/cli/npy.h"
 
 static kiln_format output_format(const char *path) {
-    static const char *const endings[] = {"ptx", "cubin", "ltoir"};
-    static const kiln_format formats[] = {KILN_PTX, KILN_CUBIN, KILN_LTOIR};
-    const char *dot = strrchr(path, '.');
-    return formats[parse_choice(dot ? dot + 1 : "", "the ending of --out", endings,
-                                COUNT_OF(endings))];
+    kiln_format format = build_format_of(path);
+    if (format == KILN_SOURCE || format == KILN_FATBIN)
+        cli_die(EXIT_USAGE, "--out: '%s' ends in none of .ptx, .cubin and .ltoir", path);
+    return format;
 }
 
 static void module_save(kiln *k, kiln_module module, kiln_format format, const char *path) {

@@ -33,7 +33,7 @@ void words_free(Words *words) {
 
 bool text_ends_with(const char *text, const char *ending) {
     size_t size = strlen(text);
-    return size >= strlen(ending) && strcmp(text + size - strlen(ending), ending) == 0;
+    return size >= strlen(ending) && strcasecmp(text + size - strlen(ending), ending) == 0;
 }
 
 unsigned parse_counts(const char *text, const char *what, uint64_t *counts, unsigned most) {

@@ -53,6 +53,20 @@ def test_compile_writes_what_the_ending_asks_for(kiln: Shell, name: str, mark: b
     assert mark in (kiln.folder / name).read_bytes()
 
 
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_files_may_be_saved_as_any_editor_does(kiln: Shell, newline: str) -> None:
+    def save(name: str, text: str) -> None:
+        (kiln.folder / name).write_bytes(f"\ufeff// café\n{text}".replace("\n", newline).encode())
+
+    save("a.h", "#define VALUE 1234\n")
+    save("a.cu", '#include "a.h"\n__global__ void k(int *x) { *x = VALUE; }')
+    kiln("compile", "a.cu", "-o", "A.PTX")
+    assert ", 1234;" in (kiln.folder / "A.PTX").read_text()
+    save("A.PTX", (kiln.folder / "A.PTX").read_text())
+    kiln("compile", "A.PTX", "-o", "a.cubin")
+    assert b"_Z1kPi" in (kiln.folder / "a.cubin").read_bytes()
+
+
 def test_files_are_linked(kiln: Shell) -> None:
     kiln.write("a.cu", "__device__ int seven(); __global__ void a(int *x) { *x = seven(); }")
     kiln.write("b.cu", "__device__ int seven() { return 7; }")

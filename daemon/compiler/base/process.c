@@ -57,6 +57,14 @@ char *process_copy(Str bytes) {
     return bytes.size ? memcpy(copy, bytes.data, bytes.size) : copy;
 }
 
+char *process_copy_text(Str text) {
+    char *copy = process_copy(text_without_bom(text));
+    for (char *at = copy; (at = strchr(at, '\r')); at++)
+        if (at[1] != '\n')
+            *at = '\n';
+    return copy;
+}
+
 char *process_format(const char *format, ...) {
     CLEANUP(pointer_free) char *text = NULL;
     va_list arguments;

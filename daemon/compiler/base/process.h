@@ -38,6 +38,8 @@ _Noreturn void process_fail(Error *error);
 void *process_alloc(size_t size);
 /* An aligned copy with a NUL after it. */
 char *process_copy(Str bytes);
+/* A copy of a client's text, without a byte-order mark and with a lone CR made into a newline. */
+char *process_copy_text(Str text);
 char *process_format(const char *format, ...) PRINTF_LIKE(1, 2);
 void words_add(Words *words, const char *word);
 void words_extend(Words *words, const Words *more);

@@ -1,5 +1,7 @@
 #include "daemon/compiler/binary/binary.h"
 
+#include <ctype.h>
+
 #include "daemon/compiler/base/process.h"
 #include "daemon/compiler/base/text.h"
 #include "daemon/compiler/binary/cubin.h"
@@ -10,6 +12,15 @@ static bool ltoir_recognize(Str data) {
     return text_begins(data, "\xed\x43\x4e\x7f") || text_begins(data, "BC\xc0\xde");
 }
 
+/* The assembler refuses all but ASCII, even in a comment, where an editor may have put more. */
+static Str ptx_copy(Str data) {
+    char *text = process_copy_text(data);
+    for (char *at = text; *at; at++)
+        if (!isascii(*at))
+            *at = ' ';
+    return str_from(text);
+}
+
 bool binary_recognize(Str data, InputKind *kind, Error *error) {
     if (text_begins(data, ELFMAG))
         *kind = INPUT_CUBIN;
@@ -17,7 +28,7 @@ bool binary_recognize(Str data, InputKind *kind, Error *error) {
         *kind = INPUT_FATBIN;
     else if (ltoir_recognize(data))
         *kind = INPUT_LTOIR;
-    else if (ptx_recognize(text_without_bom(data)))
+    else if (ptx_recognize(ptx_copy(data)))
         *kind = INPUT_PTX;
     else
         return fail(error, ERR_BAD_ARGUMENT,
@@ -29,8 +40,8 @@ static bool ptx_read(Str data, Code *code, Error *error) {
     data = text_without_bom(data);
     while (data.size && data.data[data.size - 1] == '\0')
         data.size--;
-    code->ptx = str_from(process_copy(data));
-    if (!ptx_recognize(data))
+    code->ptx = ptx_copy(data);
+    if (!ptx_recognize(code->ptx))
         return fail(error, ERR_BAD_ARGUMENT, "the data is not PTX, which begins with .version");
     if (code->ptx.size != data.size)
         return fail(error, ERR_BAD_ARGUMENT, "the PTX contains a NUL byte");

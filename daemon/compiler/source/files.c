@@ -31,7 +31,7 @@ static bool headers_decode(msgpack_object_map headers, Files *files, Error *erro
             return fail_within(error, "the name of header %u", i);
         if (!value_decode(&headers.ptr[i].val, FIELD_STR, &text, error))
             return fail_within(error, "header '%.200s'", name);
-        const char *own = process_copy(text_without_bom(text));
+        const char *own = process_copy_text(text);
         const OverlayFile *twin = overlay_find(&files->given, name);
         if (twin && strcmp(twin->text, own) != 0)
             return fail(error, ERR_BAD_ARGUMENT, "header '%.200s' is given twice", name);
@@ -47,7 +47,7 @@ static bool entry_decode(Value value, Files *files, Error *error) {
     BuildFile entry;
     if (!build_file_decode(value, &entry, error))
         return false;
-    const char *text = process_copy(text_without_bom(entry.text));
+    const char *text = process_copy_text(entry.text);
     size_t identity = files->given.count + 1;
     for (uint32_t i = 0; i < entry.paths.size; i++) {
         char *path;

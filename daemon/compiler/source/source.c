@@ -18,7 +18,7 @@ static bool line_decode(Value value, const char **line, Error *error) {
 
 bool source_decode(const BuildInput *input, const char *name, Words *missing, Source *source,
                    Error *error) {
-    *source = (Source){.name = name, .text = process_copy(text_without_bom(input->data))};
+    *source = (Source){.name = name, .text = process_copy_text(input->data)};
     if (strlen(source->text) != text_without_bom(input->data).size)
         return fail(error, ERR_BAD_ARGUMENT, "the source contains a NUL byte; it must be UTF-8");
     for (uint32_t i = 0; i < input->names.size; i++) {
