@@ -5,7 +5,11 @@
 static bool source_warm(Str source, Stream *stream, Error *error) {
     Artifact *artifact = NULL;
     Module *module = NULL;
-    if (!artifact_of_source(stream_task(stream), source, NULL, true, &artifact, error) ||
+    /* The build is a client's `compile` byte for byte, since its bytes are the cache key. */
+    CLEANUP(pack_free) Pack build = {0};
+    build_begin_source(&build, source, true);
+    pack_finish(&build);
+    if (!artifact_of_build(stream_task(stream), &build, 0, &artifact, error) ||
         !module_acquire(artifact, stream, &module, error))
         return false;
     module_release(module, stream);
