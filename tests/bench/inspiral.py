@@ -7,7 +7,6 @@ segments are short, and the CPU device serves as well as a GPU.
 import argparse
 import os
 import tempfile
-import time
 from pathlib import Path
 
 import h5py
@@ -26,7 +25,7 @@ COMMAND = """
     --gps-start-time 1000000000 --gps-end-time 1000000016 --pad-data 4 --sample-rate 256
     --strain-high-pass 15 --low-frequency-cutoff 30 --segment-length 16 --segment-start-pad 8
     --segment-end-pad 2 --psd-model aLIGOZeroDetHighPower --psd-inverse-length 2
-    --snr-threshold 3.85 --cluster-window 1 --newsnr-threshold 3 --chisq-bins
+    --snr-threshold 4.05 --cluster-window 1 --newsnr-threshold 3 --chisq-bins
     0.72*get_freq('fSEOBNRv2Peak',params.mass1,params.mass2,params.spin1z,params.spin2z)**0.4
 """
 KINDS = {
@@ -53,11 +52,12 @@ def write_bank(path, count):
 
 
 def processor_seconds(options, bank, output):
-    began = time.process_time()
+    """The time of the process itself, and that with the processes that it started."""
+    began = np.array(os.times()[:4])
     status = inspiral.main(f"{COMMAND} {options} --bank-file {bank} --output {output}".split())
     if status:
         raise SystemExit(status)
-    return time.process_time() - began
+    return np.cumsum(os.times()[:4] - began)[[1, 3]]
 
 
 def main():
@@ -73,15 +73,16 @@ def main():
         banks, output = [f"{folder}/{count}.hdf" for count in (few, many)], f"{folder}/out.hdf"
         for bank, count in zip(banks, (few, many), strict=True):
             write_bank(bank, count)
-        print(f"| bank | {few:,} templates | {many:,} templates | each further one | triggers |")
-        print("| --- | --- | --- | --- | --- |")
+        print(f"Processor time for each template beyond {few:,}, up to {many:,}:\n")
+        print("| bank | in kiln-inspiral | with the processes that read knots | triggers |")
+        print("| --- | --- | --- | --- |")
         for kind, options in KINDS.items():
             processor_seconds(options, banks[0], output)  # imports, and fills caches
             small, large = (processor_seconds(options, bank, output) for bank in banks)
             with h5py.File(output) as file:
                 triggers = len(file["H1/snr"])
-            growth = (large - small) / (many - few) * 1e3
-            print(f"| {kind} | {small:.2f} s | {large:.2f} s | {growth:.3f} ms | {triggers:,} |")
+            own, whole = (large - small) / (many - few) * 1e3
+            print(f"| {kind} | {own:.3f} ms | {whole:.3f} ms | {triggers:,} |")
 
 
 if __name__ == "__main__":

@@ -137,6 +137,28 @@ def test_lengths_that_are_no_power_of_two(gpu, rng, n):
         assert len(triggers) > 30
 
 
+def test_long_segments(gpu, rng):
+    """Wide bands are summed in pieces, and long lines between knots in large blocks."""
+    case = Case(rng, 2**18 + 2**12)
+    case.window["stop"] = [2000] * 3
+    for kind in ("taylorf2", "knots"):
+        bank, templates = case.banks[kind]
+        options = {"threshold": 2, "cluster": 1000, "bands": 3}
+        triggers = search.run(gpu, bank, case.segments(), **options)
+        case.check(triggers, templates, **options)
+        assert len(triggers) > 10
+
+
+def test_knots_on_bins_and_steep_lines(gpu, case):
+    frequency = F[1500 + 9 * np.arange(COUNT)[:, None] + [0, 1, 2, 40, 41, 300]]
+    amplitude = np.tile([5.0, 0, 1, -1, 3, 9], (COUNT, 1))
+    templates = [np.interp(F, f, amplitude[0], 0, 0) * np.exp(1j * F) for f in frequency]
+    bank = search.Knots(frequency, amplitude, frequency)
+    case.check(
+        search.run(gpu, bank, case.segments(), threshold=2.5, cluster=99), templates, 2.5, 99
+    )
+
+
 def test_a_phase_of_a_million_radians(gpu, case):
     chirps, _ = case.banks["taylorf2"]
     chirps = search.TaylorF2(chirps.coefficients + 1e8 * np.eye(10)[0], **case.band)
@@ -306,6 +328,7 @@ def test_bad_templates_are_named(gpu, case):
         (lambda: search.Arrays(spectra[:, :-1]), "0 is not a row of"),
         (lambda: knots_with(0, curves[0][5][::-1]), "5 has knots that do not rise"),
         (lambda: knots_with(2, curves[2][5] * np.nan), "5 has a knot that is not finite"),
+        (lambda: knots_with(0, curves[0][5] + 300), "5 has no power"),
         (lambda: knots_with(1, curves[1][5][1:]), "5 does not have as many"),
         (lambda: search.TaylorF2.from_masses(masses, 2, f_lower=20), "5 does not have 0 <="),
         (lambda: search.TaylorF2.from_masses(1, 1, f_lower=300), "0 has no power"),

@@ -24,11 +24,12 @@ from pycbc.vetoes import SingleDetPowerChisq, power_chisq_bins_from_sigmasq_seri
 from .._memory import Buffer
 from ..errors import BadArgumentError
 from ..search._checks import Floats, Integers, require
+from ..search._knots import upload_knots
 from ..search._segments import Workspace
 from ..search._taylorf2 import TERMS, coefficients_in_hertz, make_chirps
-from ..search._templates import Made, Templates, make_knots, measure, measure_edges, write_rows
-from ._compressed import Curve, KnotReader
-from ._host import HostMaker
+from ..search._templates import Made, Templates, measure, measure_edges, write_rows
+from ._compressed import nothing_stored
+from ._host import HostPool
 
 SPA = "SPAtmplt"
 Row = dict[str, Any]
@@ -61,11 +62,8 @@ class PycbcBank:
         if "approximant" not in self.source.table.fieldnames:
             raise BadArgumentError("the bank names no approximant, so --approximant is needed")
         self.source.template_thinning(rejector)
-        self.knots = None
-        if options.use_compressed_waveforms and self.source.has_compressed_waveforms:
-            self.knots = KnotReader(self.source.filehandler, options.waveform_decompression_method)
         processes = options.multiprocessing_nprocesses or len(os.sched_getaffinity(0))
-        self.host = HostMaker(self.source, processes)
+        self.host = HostPool(self.source, processes)
         self.latest: PycbcBatch
         """The batch that is being searched."""
 
@@ -133,13 +131,13 @@ class PycbcBatch(Templates):
         f_final = [self._end_frequency(row) for row in self._rows]
         super().__init__(len(numbers), f_lower, f_final, self._first)
 
-        stored = [
-            bank.knots.read(row["template_hash"]) if bank.knots else False for row in self._rows
-        ]
-        self._curves = [curve if isinstance(curve, Curve) else None for curve in stored]
+        if source.enable_compressed_waveforms and source.has_compressed_waveforms:
+            self._stored = bank.host.read(table["template_hash"].tolist())
+        else:
+            self._stored = nothing_stored(len(self))
         self._spa = np.array([row["approximant"] == SPA for row in self._rows])
-        self._knotted = np.array([curve is not None for curve in self._curves])
-        self._chirps = self._spa & np.array([curve is False for curve in stored])
+        self._knotted = self._stored.counts > 0
+        self._chirps = self._spa & ~self._stored.compressed
         self._host_durations: dict[int, float] = {}
 
         self._low = (self.f_lower / bank.delta_f).astype(np.int64)
@@ -228,17 +226,18 @@ class PycbcBatch(Templates):
         return Made(rows, kmin, kmax, unit, self._power(work, rows, unit, spa_amplitude))
 
     def _make_knots(self, work: Workspace, rows: Buffer) -> Floats:
-        absent = Curve(*np.zeros((3, 0), np.float32))
-        frequency, amplitude, phase = zip(*(c or absent for c in self._curves), strict=True)
-        starts = zip(frequency, self.f_lower.astype(np.float32), strict=True)
+        _, counts, stored = self._stored
+        ends, start = np.cumsum(counts), self.f_lower.astype(np.float32)
+        lowest, highest = (stored[:, 0].take(at, mode="clip") for at in (ends - counts, ends - 1))
         require(
-            np.array([not len(knots) or knots[0] <= start < knots[-1] for knots, start in starts]),
+            ~self._knotted | (lowest <= start) & (start < highest),
             "the starting frequency of template {} is outside the range of its knots",
             self._first,
         )
-        kmin = work.segments.first_bin_from(self.f_lower)
+        knots = upload_knots(work, list(stored.T.astype(np.float64)), counts, self._first)
         kmax = np.full(len(self), work.segments.length)
-        return make_knots(work, rows, (frequency, amplitude, phase), kmin, kmax, self._first)
+        knots.expand(work, rows, work.segments.first_bin_from(self.f_lower), kmax)
+        return knots.unit
 
     def _phasing(self) -> Floats:
         """The coefficients of the SPAtmplts, from LALSuite as PyCBC has them."""

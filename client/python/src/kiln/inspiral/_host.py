@@ -1,4 +1,4 @@
-"""Work that only PyCBC can do, one template at a time, spread over processes."""
+"""The slow work for each template, spread over processes: making it, or reading its knots."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from typing import Any
 
@@ -16,19 +16,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Error
+from ._compressed import Stored, read_knots
 
-_adopted: HostMaker
+_READ_AT_ONCE = 32  # templates
+_adopted: HostPool
 
 
-class HostMaker:
-    """Makes templates in forked processes, which leave them in memory shared with this one."""
+class HostPool:
+    """Forked processes, which leave the templates they make in memory shared with this one."""
 
     def __init__(self, bank: Any, processes: int) -> None:
         self._bank = bank
         slots, bins = 2 * processes, bank.filter_length
         shared = mmap.mmap(-1, slots * bins * 8)
         self._slots = np.frombuffer(shared, np.complex64).reshape(slots, bins)
-        # The processes start with the first template, so a bank that needs none has none.
+        # The processes start when they are first needed.
         self._pool = ProcessPoolExecutor(
             processes, multiprocessing.get_context("fork"), _adopt, (self,)
         )
@@ -36,6 +38,10 @@ class HostMaker:
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
+
+    def read(self, hashes: Sequence[int]) -> Stored:
+        shares = (hashes[at : at + _READ_AT_ONCE] for at in range(0, len(hashes), _READ_AT_ONCE))
+        return Stored(*map(np.concatenate, zip(*self._pool.map(_read, shares), strict=True)))
 
     def make(self, numbers: Iterable[int]) -> Iterator[tuple[NDArray[np.complex64], float]]:
         """Gives each template's spectrum, which is valid until the next, and its duration."""
@@ -55,9 +61,9 @@ class HostMaker:
         return self._slots[slot], duration.result()
 
 
-def _adopt(maker: HostMaker) -> None:
+def _adopt(pool: HostPool) -> None:
     global _adopted
-    _adopted = maker
+    _adopted = pool
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
@@ -68,6 +74,14 @@ def _end_with_parent() -> None:
     assert parent is not None
     parent.join()
     os._exit(1)
+
+
+def _read(hashes: Sequence[int]) -> Stored:
+    bank = _adopted._bank
+    try:
+        return read_knots(bank.filehandler, hashes, bank.waveform_decompression_method)
+    except (KeyError, OSError, ValueError) as error:
+        raise Error(f"the compressed waveforms of {bank.filename} are damaged: {error}") from error
 
 
 def _make(number: int, slot: int) -> float:

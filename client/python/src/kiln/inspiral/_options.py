@@ -46,7 +46,7 @@ _GROUPS: dict[str, list[tuple[str, dict[str, Any], str]]] = {
         (
             "multiprocessing-nprocesses",
             _WHOLE,
-            "how many processes make the templates that the device cannot; by default one a core",
+            "how many processes read knots and make templates on the host; by default one a core",
         ),
     ],
     "Chi-squared and cuts": [

@@ -33,9 +33,10 @@ TRIGGER = np.dtype(
     ]
 )
 
-MAX_BANDS = 4096
+MAX_BANDS = 2048  # which leaves half of what band_sums takes for the cuts in _chisq
 _MAX_BATCH = 8192  # short templates would otherwise make batches that seldom report progress
 _MAX_SUMS = 2**20  # for each answer of band_sums
+_PIECE = 2**15  # bins
 _ATTEMPTS = 5
 
 _TOO_LARGE = (errors.OutOfMemoryError, errors.QuotaError, errors.LimitError)
@@ -131,7 +132,8 @@ def _search(
     work: Workspace, templates: Templates, first: int, settings: _Settings
 ) -> NDArray[np.void]:
     segments, count = work.segments, len(templates)
-    made = templates._make(work, work.rows[:count], first)
+    rows = work.room("rows", (count, segments.length), np.complex64)
+    made = templates._make(work, rows, first)
     require(
         (made.power > 0) & (made.kmin < made.kmax)[:, None],
         "template {} has no power at the frequencies that are searched",
@@ -191,18 +193,28 @@ def _chisq(
     """p * sum(|b|^2) - |sum(b)|^2 for each peak, where b are its parts in p bands."""
     segments, widest = work.segments, int(bands.max())
     template, segment = peaks["template"].astype(np.int64), peaks["segment"]
-    _, one = np.unique(template * len(segments) + segment, return_index=True)
-    edges = np.zeros((len(templates), len(segments), widest + 1), np.uint32)
-    edges[template[one], segment[one]] = templates._edges(
-        work, made, template[one], segments.noise[segment[one]], bands[one]
-    )
-    chisq, step = np.empty(len(peaks)), _MAX_SUMS // widest
-    with work.gpu.upload(edges.reshape(-1, widest + 1)) as stored:
-        for at in range(0, len(peaks), step):
-            part = slice(at, at + step)
-            sums = work.gpu.band_sums(made.rows, work.weighted, peaks[part], stored, **pairs)
-            b = sums.astype(np.complex128)
-            chisq[part] = bands[part] * (abs(b) ** 2).sum(axis=1) - abs(b.sum(axis=1)) ** 2
+    pair = template * len(segments) + segment
+    distinct, one, row = np.unique(pair, return_index=True, return_inverse=True)
+    edges = templates._edges(work, made, template[one], segments.noise[segment[one]], bands[one])
+
+    # The daemon gives each band one block of threads, and most bins lie in the last band. So the
+    # bands are cut further at fixed bins, and the pieces are added up here.
+    cuts = np.arange(_PIECE, segments.length, _PIECE)
+    pieces = np.hstack([edges, np.broadcast_to(cuts, (len(edges), len(cuts)))])
+    pieces.sort(axis=1)
+    places = np.arange(widest + 1) + np.minimum(np.maximum(edges - 1, 0) // _PIECE, len(cuts))
+    table = np.zeros((len(templates) * len(segments), pieces.shape[1]), np.uint32)
+    table[distinct] = pieces
+    stored = work.put("edges", table)
+
+    chisq, step = np.empty(len(peaks)), _MAX_SUMS // pieces.shape[1]
+    for at in range(0, len(peaks), step):
+        part = slice(at, at + step)
+        sums = work.gpu.band_sums(made.rows, work.weighted, peaks[part], stored, **pairs)
+        running = np.zeros((len(sums), pieces.shape[1]), np.complex128)
+        np.cumsum(sums, axis=1, dtype=np.complex128, out=running[:, 1:])
+        b = np.diff(np.take_along_axis(running, places[row[part]], axis=1))
+        chisq[part] = bands[part] * (b.real**2 + b.imag**2).sum(axis=1) - abs(b.sum(axis=1)) ** 2
     return chisq
 
 

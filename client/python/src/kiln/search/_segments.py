@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from contextlib import suppress
 from functools import cached_property
 from importlib import resources
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._connection import Connection
 from .._memory import Buffer
@@ -19,6 +21,8 @@ from ._checks import Floats, Integers, numbers, one_each, require
 # The daemon cannot tell whose fault it was when several clients had work in flight, so a
 # neighbour's fault arrives as either of these.
 FAULTS = (WorkInterruptedError, DeviceFaultError)
+
+_BLOCKS = (16, 256, 4096)  # the sizes that knots.cu expects
 
 
 class Segments:
@@ -100,6 +104,30 @@ class Segments:
         # The margin keeps a frequency that is a bin's own, but for rounding, in that bin.
         return np.clip(np.ceil(frequency / self.delta_f - 1e-6), 0, self.length).astype(np.int64)
 
+    @cached_property
+    def chirp_power(self) -> Floats:
+        """For each noise spectrum and bin k, the sum of f^(-7/3) * weight over the bins below k."""
+        frequencies = np.arange(1, self.length) * self.delta_f
+        power = np.zeros((len(self.weights), self.length + 1))
+        np.cumsum(self.weights[:, 1:] * frequencies ** (-7 / 3), axis=1, out=power[:, 2:])
+        return power
+
+    @property
+    def padded(self) -> int:
+        """`length`, rounded up to whole blocks of `moments`."""
+        return self.length + -self.length % _BLOCKS[-1]
+
+    @cached_property
+    def moments(self) -> Floats:
+        """The sums of w, w * d and w * d^2 over each block of weights w, d bins from its start."""
+        weights = np.zeros((len(self.weights), self.padded))
+        weights[:, : self.length] = self.weights
+        levels = [
+            weights.reshape(len(weights), -1, size) @ np.vander(np.arange(float(size)), 3, True)
+            for size in _BLOCKS
+        ]
+        return np.concatenate(levels, axis=1)
+
 
 class Workspace:
     """What stays on the device from batch to batch. Each part is made when it is first used."""
@@ -108,38 +136,46 @@ class Workspace:
         self.gpu = gpu
         self.segments = segments
         self.capacity = capacity
+        self._buffers: dict[str, Buffer] = {}
+        self._kernels: dict[str, Kernel] = {}
 
-    @cached_property
-    def rows(self) -> Buffer:
-        """Room for the spectra of one batch of templates."""
-        return self.gpu.alloc((self.capacity, self.segments.length), np.complex64)
+    def room(self, use: str, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
+        """A buffer that takes the place of the last one for this use."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if use not in self._buffers or self._buffers[use].size < size:
+            self._buffers[use] = self.gpu.alloc(size)
+        return self._buffers[use][:size].view(dtype, shape)
 
-    @cached_property
+    def put(self, use: str, array: NDArray[Any]) -> Buffer:
+        buffer = self.room(use, array.shape, array.dtype)
+        buffer.write(array)
+        return buffer
+
+    def _constant(self, name: str) -> Buffer:
+        if name not in self._buffers:
+            self._buffers[name] = self.gpu.upload(getattr(self.segments, name))
+        return self._buffers[name]
+
+    @property
     def weighted(self) -> Buffer:
-        return self.gpu.upload(self.segments.weighted)
+        return self._constant("weighted")
 
-    @cached_property
+    @property
     def weights(self) -> Buffer:
-        return self.gpu.upload(self.segments.weights)
+        return self._constant("weights")
 
-    @cached_property
-    def chirp_kernel(self) -> Kernel:
-        source = resources.files("kiln.search").joinpath("taylorf2.cu").read_text()
-        return self.gpu.kernel(source, "make_chirps")
+    @property
+    def moments(self) -> Buffer:
+        return self._constant("moments")
 
-    @cached_property
-    def chirp_power(self) -> Floats:
-        """For each noise spectrum and bin k, the sum of f^(-7/3) * weight over the bins below k."""
-        weights = self.segments.weights
-        frequencies = np.arange(1, self.segments.length) * self.segments.delta_f
-        power = np.zeros((len(weights), self.segments.length + 1))
-        np.cumsum(weights[:, 1:] * frequencies ** (-7 / 3), axis=1, out=power[:, 2:])
-        return power
+    def kernel(self, file: str, name: str) -> Kernel:
+        if name not in self._kernels:
+            source = resources.files("kiln.search").joinpath(file).read_text()
+            self._kernels[name] = self.gpu.kernel(source, name)
+        return self._kernels[name]
 
     def free(self) -> None:
         """Gives up every buffer. The next use makes it anew."""
-        for name, part in list(vars(self).items()):
-            if isinstance(part, Buffer):
-                delattr(self, name)
-                with suppress(*FAULTS):
-                    part.free()
+        while self._buffers:
+            with suppress(*FAULTS):
+                self._buffers.popitem()[1].free()

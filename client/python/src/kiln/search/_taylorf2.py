@@ -19,7 +19,7 @@ CHIRP = np.dtype(
     {"names": ["terms", "kmin", "kmax"], "formats": [("f8", TERMS), "u4", "u4"], "itemsize": 96}
 )
 _THREADS = 256
-_RUN = 32  # templates for each thread
+_BINS, _RUN = 4, 64  # bins and templates for each thread
 
 
 class TaylorF2(Templates):
@@ -98,7 +98,7 @@ class TaylorF2(Templates):
         kmin, kmax = self._bins(work.segments)
         make_chirps(work, rows, self.coefficients, kmin, kmax)
         # The amplitude has the same shape in every template, so one table holds all the norms.
-        power = work.chirp_power
+        power = work.segments.chirp_power
         return Made(rows, kmin, kmax, self.amplitude, (power[:, kmax] - power[:, kmin]).T)
 
     def _edges(
@@ -106,9 +106,12 @@ class TaylorF2(Templates):
     ) -> Integers:
         kmin, kmax = made.kmin[template, None], made.kmax[template, None]
         shares = np.arange(bands.max() + 1) / bands[:, None]
-        levels = work.chirp_power[noise[:, None], kmin] + shares * made.power[template, noise, None]
+        levels = (
+            work.segments.chirp_power[noise[:, None], kmin]
+            + shares * made.power[template, noise, None]
+        )
         edges = np.empty(levels.shape, np.int64)
-        for row, power in enumerate(work.chirp_power):
+        for row, power in enumerate(work.segments.chirp_power):
             edges[noise == row] = power.searchsorted(levels[noise == row], "right") - 1
         return np.where(shares < 1, edges, kmax)
 
@@ -124,11 +127,10 @@ def make_chirps(
     """Queues the kernel that fills each row's band with a template of amplitude 1."""
     chirps = np.zeros(len(rows), CHIRP)
     chirps["terms"], chirps["kmin"], chirps["kmax"] = coefficients / (2 * np.pi), kmin, kmax
-    grid = (int(kmax.max()) // _THREADS + 1, -(-len(rows) // _RUN))
-    segments = work.segments
-    with work.gpu.upload(chirps) as table:
-        arguments = (rows, segments.length, table, len(rows), _RUN, segments.delta_f)
-        work.chirp_kernel(grid, (_THREADS,), (*arguments, amplitude_shift))
+    grid = (int(kmax.max()) // (_THREADS * _BINS) + 1, -(-len(rows) // _RUN))
+    table, segments = work.put("chirps", chirps), work.segments
+    arguments = (rows, segments.length, table, len(rows), _RUN, segments.delta_f, amplitude_shift)
+    work.kernel("taylorf2.cu", "make_chirps")(grid, (_THREADS,), arguments)
 
 
 def coefficients_in_hertz(series: Floats, logarithmic: Floats, total_mass: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What the search asks of a bank, and the banks that hold no physics: knots and plain arrays."""
+"""What the search asks of a bank, and the bank of plain arrays."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._memory import Buffer
-from .._templates import KNOT
-from ..errors import BadArgumentError
 from ._checks import Floats, Integers, numbers, one_each, require
 from ._segments import Segments, Workspace
 
@@ -43,6 +41,8 @@ class Made(NamedTuple):
     """A template is `unit` times its row, which keeps the row within float32's range."""
     power: Floats
     """For each row and noise spectrum, the sum of |row|^2 * weight."""
+    kept: tuple[Any, ...] = ()
+    """Whatever the templates need later to find their edges."""
 
 
 class Templates(ABC):
@@ -77,38 +77,6 @@ class Templates(ABC):
         return measure_edges(work, made.rows, made.kmin, made.kmax, template, noise, bands)
 
 
-class Knots(Templates):
-    """Templates h = amplitude * exp(i * phase), both linear between rising frequencies in hertz.
-
-    Each argument has a row for each template, and rows may differ in length from one template to
-    the next. A template is zero outside its knots.
-    """
-
-    def __init__(
-        self,
-        frequency: Rows,
-        amplitude: Rows,
-        phase: Rows,
-        *,
-        f_lower: ArrayLike = 0.0,
-        f_final: ArrayLike = np.inf,
-    ) -> None:
-        if not len(frequency) == len(amplitude) == len(phase):
-            raise BadArgumentError("frequency, amplitude and phase must have as many rows each")
-        super().__init__(len(frequency), f_lower, f_final)
-        self.frequency, self.amplitude, self.phase = frequency, amplitude, phase
-
-    def __getitem__(self, rows: slice) -> Knots:
-        curves = self.frequency[rows], self.amplitude[rows], self.phase[rows]
-        return Knots(*curves, f_lower=self.f_lower[rows], f_final=self.f_final[rows])
-
-    def _make(self, work: Workspace, rows: Buffer, first: int) -> Made:
-        kmin, kmax = self._bins(work.segments)
-        curves = self.frequency, self.amplitude, self.phase
-        unit = make_knots(work, rows, curves, kmin, kmax, first)
-        return Made(rows, kmin, kmax, unit, measure(work, rows, kmin, kmax))
-
-
 class Arrays(Templates):
     """Templates given as rows of n // 2 + 1 bins, at the frequencies of the segments' own."""
 
@@ -137,7 +105,7 @@ class Arrays(Templates):
         return Made(rows, kmin, kmax, np.concatenate(units), measure(work, rows, kmin, kmax))
 
 
-def _units(largest: Floats) -> Floats:
+def units_for(largest: Floats) -> Floats:
     """Powers of two, so that dividing by them changes no digit."""
     return np.ldexp(1.0, np.frexp(largest)[1])
 
@@ -149,55 +117,10 @@ def write_rows(rows: Buffer, spectra: ArrayLike, first: int) -> Floats:
     parts = np.ascontiguousarray(given[:, : rows.shape[1]]).view(given.real.dtype)
     largest = np.maximum(parts.max(axis=1), -parts.min(axis=1)).astype(np.float64)
     require(np.isfinite(largest), "template {} is not finite", first)
-    unit = _units(largest)
+    unit = units_for(largest)
     scaled = parts / unit.astype(parts.dtype)[:, None]
     rows.write(scaled.astype(np.float32, copy=False).view(np.complex64))
     return unit
-
-
-def make_knots(
-    work: Workspace,
-    rows: Buffer,
-    curves: tuple[Rows, Rows, Rows],
-    kmin: Integers,
-    kmax: Integers,
-    first: int,
-) -> Floats:
-    """Has the device expand frequencies, amplitudes and phases, and gives each row's unit."""
-    (frequency, counts), (amplitude, amplitudes), (phase, phases) = (
-        _joined(name, curve)
-        for name, curve in zip(("frequency", "amplitude", "phase"), curves, strict=True)
-    )
-    require(
-        (counts == amplitudes) & (counts == phases),
-        "template {} does not have as many frequencies as amplitudes and phases",
-        first,
-    )
-    owner = np.repeat(np.arange(len(counts)), counts)
-    for flawed, problem in (
-        (owner[~np.isfinite(frequency + amplitude + phase)], "a knot that is not finite"),
-        (owner[1:][(np.diff(frequency) <= 0) & (np.diff(owner) == 0)], "knots that do not rise"),
-    ):
-        if len(flawed):
-            raise BadArgumentError(f"template {first + flawed[0]} has {problem}")
-    starts = np.concatenate([[0], np.cumsum(counts)])
-    largest = np.zeros(len(counts))
-    largest[counts > 0] = np.maximum.reduceat(abs(amplitude), starts[:-1][counts > 0])
-    unit = _units(largest)
-    knots = np.stack([frequency, amplitude / unit[owner], phase], axis=1).view(KNOT)[:, 0]
-    spacing, length = work.segments.delta_f, work.segments.length
-    work.gpu.from_knots(knots, starts, length, spacing=spacing, kmin=kmin, kmax=kmax, out=rows)
-    return unit
-
-
-def _joined(name: str, curve: Rows) -> tuple[Floats, Integers]:
-    """All the rows end to end, and the length of each."""
-    rows = curve[:]
-    if getattr(rows, "ndim", None) == 2:
-        return numbers(name, rows).ravel(), np.full(len(rows), rows.shape[1])
-    if any(np.ndim(row) != 1 for row in rows):
-        raise BadArgumentError(f"{name} must have a row of knots for each template")
-    return numbers(name, np.concatenate(rows)), np.array([len(row) for row in rows])
 
 
 def measure(work: Workspace, rows: Buffer, kmin: Integers, kmax: Integers) -> Floats:
