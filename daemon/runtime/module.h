@@ -8,7 +8,6 @@
 
 #include "daemon/runtime/artifact.h"
 #include "daemon/runtime/stack.h"
-#include "daemon/runtime/transition.h"
 #include "daemon/runtime/warm.h"
 #include "proto/param.h"
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "daemon/runtime/stream.h"
-#include "daemon/runtime/transition.h"
 
 typedef struct {
     CUdeviceptr address; /* aligned to 2 MiB; the contents are arbitrary */

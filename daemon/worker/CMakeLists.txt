@@ -8,7 +8,7 @@ add_executable(kiln-worker
   handlers/transfers.c
   objects/buffer.c objects/managed.c objects/module.c objects/pool.c objects/state.c
   objects/stream.c objects/table.c
-  ../common/state.c process/coredump.c process/output.c process/setup.c)
+  process/coredump.c process/output.c process/setup.c)
 target_link_libraries(kiln-worker PRIVATE kiln_correlate kiln_runtime m)
 set_target_properties(kiln-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${KILN_LIBEXEC_DIR})
 include(handlers/attributes.cmake)

@@ -1,9 +1,5 @@
 #include "daemon/worker/client.h"
 
-const int *client_socket(const Client *client) {
-    return &client->link.socket;
-}
-
 bool client_is_isolated(const Client *client) {
     return client->adoption.isolated;
 }

@@ -86,4 +86,3 @@ bool client_set_timeout(Client *client, bool given, uint32_t timeout_ms, Error *
 void client_shun_congestion(Client *client);
 /* Whether nobody else can ever share this client's worker. */
 bool client_is_isolated(const Client *client);
-const int *client_socket(const Client *client);

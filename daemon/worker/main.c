@@ -12,7 +12,6 @@
 #include <sys/prctl.h>
 
 #include "daemon/runtime/reclaim.h"
-#include "daemon/runtime/transition.h"
 #include "daemon/runtime/wait.h"
 #include "daemon/worker/process/setup.h"
 #include "daemon/worker/session/roster.h"
@@ -39,7 +38,6 @@ static void *caretaker_main(void *argument) {
     Process *process = argument;
     Worker *worker = &process->worker;
     Task task = {.runtime = &worker->runtime};
-    transition_task = &task;
     device_attach_thread(&worker->runtime.device);
     warmup_run(worker, &task);
     uplink_send(&(Packet){.type = PACKET_READY}, -1);
@@ -163,7 +161,6 @@ int main(int argc, char **argv) {
     Error error = {0};
     int device_count = 0;
     bool opened = worker_open(&process.worker, &device_count, &error);
-    device = process.worker.runtime.device;
     Packet report = {.type = PACKET_OPENED, .size = (uint64_t)device_count};
     if (opened)
         worker_describe(&process.worker, &report.info);

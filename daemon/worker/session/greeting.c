@@ -103,7 +103,7 @@ static void triple_pack(Pack *pack, const char *key, const int values[3]) {
     pack_end(pack);
 }
 
-static void limits_pack(const Device *gpu, Pack *pack) {
+static void limits_pack(const Device *device, Pack *pack) {
     pack_map(pack, "limits");
     pack_u64(pack, "message_size", FRAME_SIZE_MAX);
     pack_u64(pack, "data_size", DATA_SIZE_MAX);
@@ -112,12 +112,12 @@ static void limits_pack(const Device *gpu, Pack *pack) {
     pack_u64(pack, "handles", HANDLES_MAX);
     pack_u64(pack, "streams", STREAMS_MAX);
     pack_u64(pack, "parameter_size", PARAMETER_BYTES_MAX);
-    pack_i64(pack, "threads_per_block", gpu->threads_per_block);
-    triple_pack(pack, "block", gpu->block);
-    triple_pack(pack, "grid", gpu->grid);
-    pack_i64(pack, "shared", gpu->shared_max);
-    pack_u64(pack, "default_timeout_ms", atomic_load(&gpu->board->default_timeout_ms));
-    pack_u64(pack, "max_timeout_ms", atomic_load(&gpu->board->max_timeout_ms));
+    pack_i64(pack, "threads_per_block", device->threads_per_block);
+    triple_pack(pack, "block", device->block);
+    triple_pack(pack, "grid", device->grid);
+    pack_i64(pack, "shared", device->shared_max);
+    pack_u64(pack, "default_timeout_ms", atomic_load(&device->board->default_timeout_ms));
+    pack_u64(pack, "max_timeout_ms", atomic_load(&device->board->max_timeout_ms));
     pack_end(pack);
 }
 

@@ -164,7 +164,6 @@ static void worker_await_handover(Worker *worker) {
 
 static void *client_main(void *argument) {
     Client *client = argument;
-    transition_task = &client->task;
     device_attach_thread(task_device(&client->task));
     worker_await_handover(client->worker);
     Error error = {0};

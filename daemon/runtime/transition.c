@@ -1,4 +1,0 @@
-#include "daemon/runtime/transition.h"
-
-Device device;
-_Thread_local Task *transition_task;
