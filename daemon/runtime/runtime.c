@@ -5,8 +5,8 @@ bool runtime_init(Runtime *runtime, Board *board, Error *error) {
         .device.board = board,
         .uplink = {PTHREAD_MUTEX_INITIALIZER, LIST_INIT(runtime->uplink.calls)},
         .gate.lock = PTHREAD_MUTEX_INITIALIZER,
-        .slabs = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, NULL,
-                  LIST_INIT(runtime->slabs.unused)},
+        .slabs = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+                  .unused = LIST_INIT(runtime->slabs.unused)},
         .warm = {PTHREAD_MUTEX_INITIALIZER, LIST_INIT(runtime->warm.objects)},
         .stacks = {LIST_INIT(runtime->stacks.needs)},
     };

@@ -10,6 +10,7 @@
 #include "daemon/runtime/runtime.h"
 
 #define UNUSED_NS (2 * NS_PER_S)
+#define ADDRESS_BLOCK (32 * MIB)
 #define HOST_PILE_BYTES (128 * MIB)
 enum { HOST_PILE_COUNT = 128 };
 
@@ -141,8 +142,6 @@ static void slab_unmap(const Slab *slab) {
     } else {
         cu.cuMemUnmap(slab->address, slab->size);
     }
-    if (slab->displaced)
-        cu.cuMemAddressFree(slab->address, slab->size);
 }
 
 static void slab_set_aside(Slabs *slabs, Slab *slab) {
@@ -260,17 +259,45 @@ static bool fail_taken(uint64_t address, Error *error) {
     return fail(error, ERR_LIMIT, "address %#" PRIx64 " is taken in this worker", address);
 }
 
-static bool device_import_at(Task *task, Slab *slab, uint64_t address, int fd, Error *error) {
-    CUdeviceptr reserved = 0;
-    if (!device_check(cu.cuMemAddressReserve(&reserved, slab->size, SLAB_ALIGNMENT, address, 0),
+static int block_compare(const void *left, const void *right) {
+    return ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
+}
+
+static void *block_key(uint64_t address) {
+    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+/*
+ * Reserves addresses outside the arena, for good. The driver grants a chosen address only for whole
+ * blocks, and a neighbouring buffer may have had the first or the last block reserved already.
+ */
+static bool addresses_reserve(Slabs *slabs, uint64_t address, uint64_t size, Error *error) {
+    uint64_t start = address / ADDRESS_BLOCK * ADDRESS_BLOCK;
+    uint64_t end = round_up(address + size, ADDRESS_BLOCK);
+    while (start < end && tfind(block_key(start), &slabs->blocks, block_compare))
+        start += ADDRESS_BLOCK;
+    while (start < end && tfind(block_key(end - ADDRESS_BLOCK), &slabs->blocks, block_compare))
+        end -= ADDRESS_BLOCK;
+    CUdeviceptr reserved = start;
+    if (start < end &&
+        !device_check(cu.cuMemAddressReserve(&reserved, end - start, SLAB_ALIGNMENT, start, 0),
                       "reserve addresses", error))
         return false;
+    if (reserved != start) {
+        cu.cuMemAddressFree(reserved, end - start);
+        return fail_taken(address, error);
+    }
+    for (; start < end; start += ADDRESS_BLOCK)
+        if (!tsearch(block_key(start), &slabs->blocks, block_compare))
+            return fail_memory(error);
+    return true;
+}
+
+static bool device_import_at(Task *task, Slab *slab, uint64_t address, int fd, Error *error) {
     slab->address = address;
-    slab->displaced =
-        reserved == address ? device_import(task, slab, fd, error) : fail_taken(address, error);
-    if (!slab->displaced)
-        cu.cuMemAddressFree(reserved, slab->size);
-    return slab->displaced;
+    return addresses_reserve(&task->runtime->slabs, address, slab->size, error) &&
+           (device_import(task, slab, fd, error) ||
+            (error->code == ERR_BAD_ARGUMENT && fail_taken(address, error)));
 }
 
 /* An `address` of 0 stands for the slab's own. */

@@ -16,15 +16,15 @@
 typedef struct {
     pthread_mutex_t lock;    /* guards the tree and the list */
     pthread_mutex_t mapping; /* opening and unmapping speak of the same addresses, so take turns */
-    void *by_id;             /* a search tree of all that are mapped */
-    List unused;             /* the most recently released first */
+    void *blocks; /* a search tree of addresses reserved outside the arena; under `mapping` */
+    void *by_id;  /* a search tree of all that are mapped */
+    List unused;  /* the most recently released first */
     _Atomic uint64_t unused_hosts, unused_host_bytes; /* these wait for the gate */
 } Slabs;
 
 typedef struct Slab {
     uint64_t id, address, size;
     bool host, shared;
-    bool displaced; /* it is mapped outside the arena; see slab_open_at */
 
     /* For the heap that owns a private slab. */
     struct Heap *_Atomic heap;

@@ -89,7 +89,7 @@ static const Attribute pointer_attributes[] = {
     POINTER("is_hw_decompress_capable", IS_HW_DECOMPRESS_CAPABLE, BOOL, READ),
 };
 
-/* A flag belongs to the whole slab, which other clients may use unless it is the pool's. */
+/* A flag belongs to the whole slab, which other clients use now or later. */
 static bool pointer_select(Client *client, Subject *subject, Error *error) {
     (void)client;
     (void)error;
@@ -101,6 +101,10 @@ static bool pointer_select(Client *client, Subject *subject, Error *error) {
 static bool pointer_get(const Subject *subject, const Attribute *attribute, AttributeValue *value,
                         Error *error) {
     const Buffer *buffer = subject->buffer;
+    if (buffer->kind == BUFFER_POOL && attribute->key == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) {
+        value->u64 = buffer->sync_memops;
+        return true;
+    }
     switch (attribute->key) {
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
@@ -126,6 +130,11 @@ static bool pointer_get(const Subject *subject, const Attribute *attribute, Attr
 
 static bool pointer_set(const Subject *subject, const Attribute *attribute, AttributeValue *value,
                         Error *error) {
+    /* A slab takes no flag. This one asks for ordered copies, which all of kiln's are. */
+    if (subject->buffer->kind == BUFFER_POOL) {
+        subject->buffer->sync_memops = value->integer;
+        return true;
+    }
     return OFFERED(cuPointerSetAttribute, "pointer attributes") &&
            attribute_set_check(cu.cuPointerSetAttribute(value, attribute->key, subject->address),
                                error);

@@ -32,7 +32,7 @@ typedef struct {
     const Device *device;
     MemoryPool *pool;
     Kernel *kernel;
-    const Buffer *buffer;
+    Buffer *buffer;
     uint64_t handle, size;
     CUdeviceptr address;
     bool own; /* a setting reaches no other client */

@@ -20,6 +20,7 @@ typedef struct {
     CUdeviceptr address;
     uint64_t size;
     bool exportable;
+    bool sync_memops;  /* a pool buffer's attribute */
     struct Slab *slab; /* NULL for managed memory that has not moved */
     Warm *managed;     /* what frees managed memory at a quiet moment */
 } Buffer;

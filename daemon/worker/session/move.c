@@ -1,5 +1,7 @@
 #include "daemon/worker/session/move.h"
 
+#include <inttypes.h>
+
 #include "daemon/runtime/wait.h"
 #include "daemon/worker/objects/module.h"
 #include "daemon/worker/objects/stream.h"
@@ -47,6 +49,15 @@ static bool client_save(Client *client, Str frame, Error *error) {
     return saved;
 }
 
+static void move_warn(const Client *client, Error *error) {
+    Packet warning = {.type = PACKET_WARNING};
+    if (!error->code)
+        return;
+    error_prefix(error, "client %" PRIu64 " cannot leave its worker", client->id);
+    packet_set_error(&warning, error);
+    uplink_send(&warning, -1);
+}
+
 bool client_move_out(Client *client, MoveReason reason, Str frame) {
     Task *task = &client->task;
     CLEANUP(error_clear) Error error = {0};
@@ -68,7 +79,11 @@ bool client_move_out(Client *client, MoveReason reason, Str frame) {
         roster_settle(client);
     }
     ending_notice(&task->runtime->ending, &error);
-    objects_unsave(client);
+    /* From a condemned worker the client will resume elsewhere, and what was saved then counts. */
+    if (reason == MOVE_EVACUATE && atomic_load(&task->runtime->condemned))
+        move_warn(client, &error);
+    else
+        objects_unsave(client);
     connection_forget(client);
     return false;
 }

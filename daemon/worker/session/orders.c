@@ -127,7 +127,7 @@ Course client_attend(Client *client, Str frame, bool adds_work) {
         bool idle = client_is_idle(client) || (adds_work && client_drain_in_turns(client));
         return idle ? client_evacuate(client, frame) : COURSE_STAY;
     }
-    if (!atomic_load(&client->wish) || !client_is_idle(client))
+    if (!atomic_load(&client->wish) || client->request_fd >= 0 || !client_is_idle(client))
         return COURSE_STAY;
     MoveReason reason =
         atomic_exchange(&client->wish, WISH_NONE) == WISH_GATHER ? MOVE_GATHER : MOVE_BLOCKED;

@@ -28,7 +28,6 @@ static void client_announce_polling(Client *client, bool polling) {
 /* Does what is due while no message waits, and says how long the thread may sleep. */
 static Course client_rest(Client *client, int *sleep_ms) {
     Course course = COURSE_STAY;
-    poller_release(&client->task);
     if (client_has_orders(client)) {
         atomic_store(&client->busy, true);
         course = client_attend(client, (Str){0}, false);
@@ -66,6 +65,7 @@ static Course client_receive(Client *client, LinkStatus *status, Str *frame, Err
                 sched_yield();
             continue;
         }
+        poller_release(&client->task);
         int sleep_ms = -1;
         Course course = client_rest(client, &sleep_ms);
         if (course != COURSE_STAY)
@@ -79,7 +79,9 @@ static Course client_receive(Client *client, LinkStatus *status, Str *frame, Err
 }
 
 static Course client_loop(Client *client) {
-    Course course = COURSE_STAY;
+    /* Once a descriptor has been received the client cannot move, so this comes first. */
+    int sleep_ms = 0;
+    Course course = client->first_frame ? COURSE_STAY : client_rest(client, &sleep_ms);
     if (client->first_frame)
         course = client_serve(client, (Str){client->first_frame, client->first_frame_size}, false);
     free(client->first_frame);
