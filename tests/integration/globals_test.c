@@ -140,7 +140,7 @@ TEST(output_is_bounded_and_a_cut_is_announced) {
     const char *output = kiln_output(in.k);
     check_int(strlen(output), >, 32 * KIB);
     check_int(strlen(output), <=, MIB + KIB);
-    check_text(output, "[kiln: output was cut");
+    check_text(output, "[kiln: output ", " cut");
     run(in, "say", ARGS(KILN_U32(1)));
     kiln_ok(in.k, kiln_sync(in.k));
     assert_string_equal(kiln_output(in.k), "kernel says 1\n");

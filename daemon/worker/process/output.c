@@ -8,7 +8,7 @@
 #include "daemon/common/sanitizer.h"
 
 #define WAITING_MAX MIB
-enum { NOTICE_SIZE = 96 };
+enum { NOTICE_SIZE = 128, DEVICE_LINES = 8192, DEVICE_BYTES = 64 << 10 };
 
 static bool capture_stderr(Output *output) {
 #if SANITIZED
@@ -22,8 +22,8 @@ static bool capture_stderr(Output *output) {
 }
 
 /* A file rather than a pipe, so that the driver never blocks while it prints. */
-bool output_capture(Output *output, Error *error) {
-    *output = (Output){PTHREAD_MUTEX_INITIALIZER, LIST_INIT(output->listeners)};
+bool output_capture(Output *output, bool on_gpu, Error *error) {
+    *output = (Output){PTHREAD_MUTEX_INITIALIZER, LIST_INIT(output->listeners), on_gpu};
     if ((output->capture = memfile_create("kiln-output", 0, error)) < 0)
         return false;
     return (fcntl(output->capture, F_SETFL, O_APPEND) == 0 &&
@@ -43,7 +43,19 @@ static void listener_append(Listener *listener, const char *text, size_t size) {
     listener->dropped += grown ? size - kept : size;
 }
 
-/* Ends the text with a line that says how much is missing. */
+/*
+ * A GPU's own buffer overwrites its oldest calls of printf without a sign. It holds more than
+ * these, so less text than that is whole.
+ */
+static bool listener_may_have_overflowed(const Listener *listener) {
+    size_t lines = 0;
+    for (size_t i = 0; i < listener->size; i++)
+        lines += listener->text[i] == '\n';
+    return listener->output->device_overwrites &&
+           (lines >= DEVICE_LINES || listener->size >= DEVICE_BYTES);
+}
+
+/* Ends the text with a line that says what is missing. */
 static Str listener_finish(Listener *listener, char spare[NOTICE_SIZE]) {
     char *text = listener->text ? listener->text : spare;
     size_t size = listener->size;
@@ -52,6 +64,10 @@ static Str listener_finish(Listener *listener, char spare[NOTICE_SIZE]) {
                                  "\n[kiln: output was cut here; at least %" PRIu64
                                  " more bytes were printed]\n",
                                  listener->dropped);
+    else if (listener_may_have_overflowed(listener))
+        size += (size_t)snprintf(text + size, NOTICE_SIZE,
+                                 "\n[kiln: output may have been cut; the GPU keeps only the newest "
+                                 "lines between two syncs]\n");
     return (Str){text, size};
 }
 

@@ -14,8 +14,9 @@
 typedef struct {
     pthread_mutex_t lock;
     List listeners;
-    int capture;     /* the file that the process's output goes to */
-    off_t collected; /* how much of it has been handed out */
+    bool device_overwrites; /* the device drops old text when its own buffer is full */
+    int capture;            /* the file that the process's output goes to */
+    off_t collected;        /* how much of it has been handed out */
 } Output;
 
 typedef struct {
@@ -27,7 +28,7 @@ typedef struct {
     uint64_t dropped; /* bytes that came after the text and found no room */
 } Listener;
 
-bool output_capture(Output *output, Error *error);
+bool output_capture(Output *output, bool on_gpu, Error *error);
 /* Hands what has been printed to those who listen, and drops it if nobody does. */
 void output_collect(Output *output);
 bool output_is_awaited(Output *output);
