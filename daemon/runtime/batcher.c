@@ -8,6 +8,8 @@ enum {
     GRAPH_PARAMETER_BYTES_MAX = 1024,
     GRAPHS_MAX = 16,
     SIGHTINGS_MAX = 16,
+    LONE_LAUNCHES_PER_BUILD = 32, /* so that a short process builds none, and none builds often */
+    LONE_POLLERS_MAX = 2,         /* with more threads in the driver, plain launches are quicker */
 };
 
 struct Batcher {
@@ -21,6 +23,7 @@ struct Batcher {
     Graph *graphs[GRAPHS_MAX]; /* the most recently used first */
     uint64_t sightings[SIGHTINGS_MAX];
     unsigned next_sighting;
+    unsigned lone_launches; /* of kernels that were seen lately and have no graph */
 
     alignas(16) char bytes[HELD_MAX * GRAPH_PARAMETER_BYTES_MAX];
 };
@@ -133,12 +136,16 @@ static Graph *batcher_graph(Batcher *batcher, const Launch *launches, unsigned c
     while (at < GRAPHS_MAX && !graph_matches(batcher->graphs[at], launches, count))
         at++;
     if (at == GRAPHS_MAX) {
+        if (count == 1 && (!batcher_sight(batcher, launches, 1) ||
+                           ++batcher->lone_launches % LONE_LAUNCHES_PER_BUILD))
+            return NULL;
         Graph *built = recorded || batcher_sight(batcher, launches, count)
-                           ? graph_new(launches, count, batcher->pointers)
+                           ? graph_new(launches, count, batcher->stream, batcher->pointers)
                            : NULL;
         if (!built)
             return NULL;
-        task_count(stream_task(batcher->stream), COUNTER_GRAPH_BUILDS);
+        if (count > 1)
+            task_count(stream_task(batcher->stream), COUNTER_GRAPH_BUILDS);
         graph_free(batcher->graphs[--at]);
         batcher->graphs[at] = built;
     }
@@ -197,9 +204,28 @@ bool batcher_issue(Batcher *batcher, const Launch *launch, Stream *stream, uint3
            launch_issue(launch, stream, timeout_ms, batcher->pointers, error);
 }
 
+static bool launch_fits_graph(const Launch *launch) {
+    return launch_is_plain(launch) && launch->kernel->parameter_bytes <= GRAPH_PARAMETER_BYTES_MAX;
+}
+
+bool batcher_issue_alone(Batcher *batcher, const Launch *launch, Stream *stream, Error *error) {
+    if (!batcher_reserve_pointers(batcher, launch->kernel, error))
+        return false;
+    batcher->stream = stream;
+    uint32_t pollers =
+        atomic_load_explicit(&stream_device(stream)->board->pollers, memory_order_relaxed);
+    Graph *graph = launch_fits_graph(launch) && pollers <= LONE_POLLERS_MAX
+                       ? batcher_graph(batcher, launch, 1, false)
+                       : NULL;
+    bool issued = graph ? graph_launch(graph, launch, stream, batcher->pointers, error)
+                        : launch_issue(launch, stream, 0, batcher->pointers, error);
+    task_flush(stream_task(stream));
+    return issued;
+}
+
 bool batcher_add(Batcher *batcher, const Launch *launch, Stream *stream, Error *error) {
     size_t size = launch->kernel->parameter_bytes;
-    if (!launch_is_plain(launch) || size > GRAPH_PARAMETER_BYTES_MAX)
+    if (!launch_fits_graph(launch))
         return batcher_issue(batcher, launch, stream, 0, error);
     if ((stream != batcher->stream && !batcher_flush(batcher, false, error)) ||
         !batcher_reserve_pointers(batcher, launch->kernel, error))

@@ -28,6 +28,8 @@ bool batcher_add(Batcher *batcher, const Launch *launch, Stream *stream, Error *
 /* Issues a launch at once, after those before it, with a deadline of its own. */
 bool batcher_issue(Batcher *batcher, const Launch *launch, Stream *stream, uint32_t timeout_ms,
                    Error *error);
+/* Issues a launch that the device is waiting for, with its marker. Nothing may be held. */
+bool batcher_issue_alone(Batcher *batcher, const Launch *launch, Stream *stream, Error *error);
 /* Issues all that is held; `recorded` says that this very sequence will come again. */
 bool batcher_flush(Batcher *batcher, bool recorded, Error *error);
 /* Forgets the launches that are held. */

@@ -8,6 +8,7 @@ typedef struct {
 struct Graph {
     CUgraph graph;
     CUgraphExec exec;
+    CUgraphNode marker; /* NULL unless the graph marks its own end */
     unsigned count;
     Node nodes[]; /* followed by their parameters */
 };
@@ -47,7 +48,33 @@ void graph_free(Graph *graph) {
     free(graph);
 }
 
-Graph *graph_new(const Launch *launches, unsigned count, void **pointers) {
+/* `write` must outlive the result. */
+static CUDA_BATCH_MEM_OP_NODE_PARAMS marker_describe(Stream *stream,
+                                                     CUstreamBatchMemOpParams *write) {
+    *write = (CUstreamBatchMemOpParams){.writeValue = {.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32,
+                                                       .address = stream_marker_address(stream),
+                                                       .value = stream_fence(stream).batch}};
+    return (CUDA_BATCH_MEM_OP_NODE_PARAMS){stream_device(stream)->context, 1, write};
+}
+
+static CUresult marker_add(Graph *graph, Stream *stream) {
+    CUstreamBatchMemOpParams write;
+    CUDA_BATCH_MEM_OP_NODE_PARAMS description = marker_describe(stream, &write);
+    if (!cu.cuGraphAddBatchMemOpNode || !cu.cuGraphExecBatchMemOpNodeSetParams)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    return cu.cuGraphAddBatchMemOpNode(&graph->marker, graph->graph,
+                                       &graph->nodes[graph->count - 1].handle, 1, &description);
+}
+
+static bool marker_update(Graph *graph, Stream *stream, Error *error) {
+    CUstreamBatchMemOpParams write;
+    CUDA_BATCH_MEM_OP_NODE_PARAMS description = marker_describe(stream, &write);
+    return device_check(
+        cu.cuGraphExecBatchMemOpNodeSetParams(graph->exec, graph->marker, &description),
+        "mark a graph", error);
+}
+
+Graph *graph_new(const Launch *launches, unsigned count, Stream *stream, void **pointers) {
     size_t size = sizeof(Graph) + count * sizeof(Node);
     for (unsigned i = 0; i < count; i++)
         size += launches[i].kernel->parameter_bytes;
@@ -65,6 +92,8 @@ Graph *graph_new(const Launch *launches, unsigned count, void **pointers) {
         node_store(&graph->nodes[i], &launches[i], space);
         space += launches[i].kernel->parameter_bytes;
     }
+    if (!result && count == 1)
+        result = marker_add(graph, stream);
     if (result || cu.cuGraphInstantiateWithFlags(&graph->exec, graph->graph, 0)) {
         graph_free(graph);
         return NULL;
@@ -100,7 +129,13 @@ bool graph_launch(Graph *graph, const Launch *launches, Stream *stream, void **p
     stream_extend_deadline(stream, graph->count - 1);
     for (unsigned i = 0; i < graph->count; i++)
         stream_blame(stream, launches[i].kernel->name);
-    task_count(stream_task(stream), COUNTER_GRAPH_LAUNCHES);
-    return device_check(cu.cuGraphLaunch(graph->exec, stream_handle(stream)), "launch a graph",
-                        error);
+    if (graph->count > 1)
+        task_count(stream_task(stream), COUNTER_GRAPH_LAUNCHES);
+    if ((graph->marker && !marker_update(graph, stream, error)) ||
+        !device_check(cu.cuGraphLaunch(graph->exec, stream_handle(stream)), "launch a graph",
+                      error))
+        return false;
+    if (graph->marker)
+        stream_note_marker(stream);
+    return true;
 }

@@ -99,13 +99,21 @@ static bool stream_check(Runtime *runtime, const Stream *stream, Error *error) {
     return false;
 }
 
+CUdeviceptr stream_marker_address(const Stream *stream) {
+    return (uintptr_t)&stream->lane->completed;
+}
+
+void stream_note_marker(Stream *stream) {
+    stream->task->open_stream = NULL;
+}
+
 void task_flush(Task *task) {
     Stream *stream = task->open_stream;
     if (!stream)
         return;
     task->open_stream = NULL;
     Error error;
-    if (device_check(cu.cuStreamWriteValue32(stream->handle, (uintptr_t)&stream->lane->completed,
+    if (device_check(cu.cuStreamWriteValue32(stream->handle, stream_marker_address(stream),
                                              atomic_load(&stream->lane->opened), 0),
                      "mark a stream", &error))
         return;

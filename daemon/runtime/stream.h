@@ -46,6 +46,9 @@ bool stream_begin_alone(Stream *stream, const char *kernel, uint32_t timeout_ms,
 void stream_extend_deadline(Stream *stream, unsigned count);
 /* Names one more kernel in the open batch. */
 void stream_blame(Stream *stream, const char *kernel);
+/* For work that writes the open batch's marker itself: where to, and the call once it is queued. */
+CUdeviceptr stream_marker_address(const Stream *stream);
+void stream_note_marker(Stream *stream);
 /* Closes the task's open batch, if there is one. */
 void task_flush(Task *task);
 /* Waits while another task holds the gate. */

@@ -5,6 +5,8 @@
 struct CUgraph_st {
     Launch **nodes;
     size_t count;
+    CUdeviceptr marker; /* where `value` is written after the last kernel, or 0 */
+    uint32_t value;
 };
 
 static CUresult graph_create(CUgraph *graph, unsigned flags) {
@@ -43,15 +45,48 @@ static CUresult graph_add(CUgraphNode *node, CUgraph graph, const CUgraphNode *d
     return result ? result : graph_append(graph, launch);
 }
 
+/* The only memory operation that a graph takes is one write at its end. */
+static CUresult marker_set(CUgraphExec instance, CUgraphNode node,
+                           const CUDA_BATCH_MEM_OP_NODE_PARAMS *parameters) {
+    CUgraph graph = (CUgraph)instance;
+    if (parameters->count != 1 ||
+        parameters->paramArray->operation != CU_STREAM_MEM_OP_WRITE_VALUE_32)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    graph->marker = parameters->paramArray->writeValue.address;
+    graph->value = parameters->paramArray->writeValue.value;
+    return fault_result();
+}
+
+static CUresult marker_add(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
+                           size_t dependency_count,
+                           const CUDA_BATCH_MEM_OP_NODE_PARAMS *parameters) {
+    *node = pointer_from(UINTPTR_MAX);
+    return marker_set((CUgraphExec)graph, *node, parameters);
+}
+
+typedef struct {
+    Task task;
+    CUdeviceptr address;
+    uint32_t value;
+} MarkerTask;
+
+static void marker_run(Task *task) {
+    const MarkerTask *marker = (MarkerTask *)task;
+    __atomic_store_n((uint32_t *)pointer_from(marker->address), marker->value, __ATOMIC_SEQ_CST);
+}
+
 static CUresult graph_instantiate(CUgraphExec *instance, CUgraph graph, unsigned long long flags) {
     CUgraph copy = NULL;
     CUresult result = graph_create(&copy, 0);
     for (size_t i = 0; !result && i < graph->count; i++)
         result = graph_append(copy, launch_clone(graph->nodes[i]));
-    if (!result)
+    if (!result) {
+        copy->marker = graph->marker;
+        copy->value = graph->value;
         *instance = (CUgraphExec)copy;
-    else if (copy)
+    } else if (copy) {
         graph_destroy(copy);
+    }
     return result;
 }
 
@@ -74,7 +109,10 @@ static CUresult instance_launch(CUgraphExec instance, CUstream stream) {
     CUresult result = fault_result();
     for (size_t i = 0; !result && i < graph->count; i++)
         result = stream_submit(stream, (Task *)launch_clone(graph->nodes[i]));
-    return result;
+    MarkerTask marker = {{marker_run}, graph->marker, graph->value};
+    return result || !graph->marker
+               ? result
+               : stream_submit(stream, task_clone(&marker.task, sizeof marker));
 }
 
 static CUresult instance_destroy(CUgraphExec instance) {
@@ -88,5 +126,7 @@ void graph_fill(Driver *driver) {
     driver->cuGraphInstantiateWithFlags = graph_instantiate;
     driver->cuGraphExecKernelNodeSetParams = instance_set;
     driver->cuGraphExecDestroy = instance_destroy;
+    driver->cuGraphAddBatchMemOpNode = marker_add;
+    driver->cuGraphExecBatchMemOpNodeSetParams = marker_set;
     driver->cuGraphLaunch = instance_launch;
 }

@@ -113,10 +113,7 @@ bool handle_launch(Client *client, const LaunchRequest *request, Pack *result, E
         launch_announce(client, &launch, module);
         if (!batcher_is_empty(client->batcher) || !fence_passed(stream_fence(stream)))
             return batcher_add(client->batcher, &launch, stream, error);
-        /* The device is waiting for this one. */
-        bool issued = batcher_issue(client->batcher, &launch, stream, 0, error);
-        task_flush(&client->task);
-        return issued;
+        return batcher_issue_alone(client->batcher, &launch, stream, error);
     }
     if (!batcher_flush(client->batcher, false, error))
         return false;
