@@ -14,20 +14,20 @@
 static const char *const programs[] = {
     [SIDE_DIRECT] = "bench-direct", [SIDE_KILN] = "bench-client"};
 
-static bool task_spawn(Side side, Task task, const posix_spawn_file_actions_t *actions, pid_t *pid,
-                       Error *error) {
+static bool order_spawn(Side side, Order order, const posix_spawn_file_actions_t *actions,
+                        pid_t *pid, Error *error) {
     char path[PATH_MAX];
     char ms[24];
     char amount[24];
     program_path(path, programs[side]);
-    snprintf(ms, sizeof ms, "%" PRIu64, task.ms);
-    snprintf(amount, sizeof amount, "%" PRIu64, task.amount);
-    char *argv[] = {path, (char *)task.name, ms, amount, NULL};
+    snprintf(ms, sizeof ms, "%" PRIu64, order.ms);
+    snprintf(amount, sizeof amount, "%" PRIu64, order.amount);
+    char *argv[] = {path, (char *)order.name, ms, amount, NULL};
     int failure = posix_spawn(pid, path, actions, NULL, argv, environ);
     return !failure || fail(error, ERR_INTERNAL, "cannot run %.500s: %s", path, strerror(failure));
 }
 
-static bool task_reap(Side side, pid_t *pid, Error *error) {
+static bool order_reap(Side side, pid_t *pid, Error *error) {
     int status = 0;
     pid_t reaped = waitpid(*pid, &status, 0);
     *pid = 0;
@@ -40,20 +40,20 @@ static bool task_reap(Side side, pid_t *pid, Error *error) {
            fail(error, ERR_INTERNAL, "%s exited with %d", programs[side], WEXITSTATUS(status));
 }
 
-static bool member_spawn(Crew *crew, Task task, Error *error) {
+static bool member_spawn(Group *group, Order order, Error *error) {
     int input[2];
     int output[2];
     if (pipe2(input, O_CLOEXEC) != 0 || pipe2(output, O_CLOEXEC) != 0)
         return fail_errno(error, "make a pipe");
-    unsigned i = crew->count++;
-    crew->members[i].input = input[1];
-    crew->members[i].output = fdopen(output[0], "r");
+    unsigned i = group->count++;
+    group->members[i].input = input[1];
+    group->members[i].output = fdopen(output[0], "r");
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input[0], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
-    bool spawned = crew->members[i].output
-                       ? task_spawn(crew->side, task, &actions, &crew->members[i].pid, error)
+    bool spawned = group->members[i].output
+                       ? order_spawn(group->side, order, &actions, &group->members[i].pid, error)
                        : fail_memory(error);
     posix_spawn_file_actions_destroy(&actions);
     close(input[0]);
@@ -61,53 +61,53 @@ static bool member_spawn(Crew *crew, Task task, Error *error) {
     return spawned;
 }
 
-static bool member_read(Crew *crew, unsigned i, char *line, int size, Error *error) {
-    return fgets(line, size, crew->members[i].output) ||
-           (task_reap(crew->side, &crew->members[i].pid, error) &&
-            fail(error, ERR_INTERNAL, "%s printed too little", programs[crew->side]));
+static bool member_read(Group *group, unsigned i, char *line, int size, Error *error) {
+    return fgets(line, size, group->members[i].output) ||
+           (order_reap(group->side, &group->members[i].pid, error) &&
+            fail(error, ERR_INTERNAL, "%s printed too little", programs[group->side]));
 }
 
-bool crew_add(Crew *crew, unsigned count, Task task, Error *error) {
-    unsigned first = crew->count;
+bool group_add(Group *group, unsigned count, Order order, Error *error) {
+    unsigned first = group->count;
     for (unsigned i = 0; i < count; i++)
-        if (!member_spawn(crew, task, error))
+        if (!member_spawn(group, order, error))
             return false;
     char line[16];
-    for (unsigned i = first; i < crew->count; i++)
-        if (!member_read(crew, i, line, sizeof line, error))
+    for (unsigned i = first; i < group->count; i++)
+        if (!member_read(group, i, line, sizeof line, error))
             return false;
     return true;
 }
 
-void crew_start(Crew *crew) {
-    for (unsigned i = 0; i < crew->count; i++)
-        fd_close(&crew->members[i].input);
+void group_start(Group *group) {
+    for (unsigned i = 0; i < group->count; i++)
+        fd_close(&group->members[i].input);
 }
 
-bool crew_finish(Crew *crew, Error *error) {
-    for (unsigned i = 0; i < crew->count; i++) {
+bool group_finish(Group *group, Error *error) {
+    for (unsigned i = 0; i < group->count; i++) {
         char line[256];
-        if (!member_read(crew, i, line, sizeof line, error) ||
-            !task_reap(crew->side, &crew->members[i].pid, error))
+        if (!member_read(group, i, line, sizeof line, error) ||
+            !order_reap(group->side, &group->members[i].pid, error))
             return false;
         char *at = line;
         for (unsigned j = 0; j < FIGURES_MAX; j++)
-            crew->members[i].figures[j] = strtod(at, &at);
+            group->members[i].figures[j] = strtod(at, &at);
     }
     return true;
 }
 
-void crew_free(Crew *crew) {
-    for (unsigned i = 0; i < crew->count; i++) {
-        if (crew->members[i].pid) {
-            kill(crew->members[i].pid, SIGKILL);
-            waitpid(crew->members[i].pid, NULL, 0);
+void group_free(Group *group) {
+    for (unsigned i = 0; i < group->count; i++) {
+        if (group->members[i].pid) {
+            kill(group->members[i].pid, SIGKILL);
+            waitpid(group->members[i].pid, NULL, 0);
         }
-        fd_close(&crew->members[i].input);
-        if (crew->members[i].output)
-            fclose(crew->members[i].output);
+        fd_close(&group->members[i].input);
+        if (group->members[i].output)
+            fclose(group->members[i].output);
     }
-    crew->count = 0;
+    group->count = 0;
 }
 
 typedef struct {
@@ -116,14 +116,14 @@ typedef struct {
     uint64_t due, took;
     pthread_t thread;
     Error error;
-} Job;
+} Visit;
 
-static void *job_run(void *argument) {
-    Job *job = argument;
+static void *visit_run(void *argument) {
+    Visit *visit = argument;
     pid_t pid;
-    if (task_spawn(job->side, (Task){job->name}, NULL, &pid, &job->error))
-        task_reap(job->side, &pid, &job->error);
-    job->took = now_ns() - job->due;
+    if (order_spawn(visit->side, (Order){visit->name}, NULL, &pid, &visit->error))
+        order_reap(visit->side, &pid, &visit->error);
+    visit->took = now_ns() - visit->due;
     return NULL;
 }
 
@@ -133,31 +133,31 @@ static void sleep_until(uint64_t ns) {
     }
 }
 
-bool jobs_run(Side side, const char *name, unsigned count, unsigned interval_ms, Histogram *times,
-              Error *error) {
-    CLEANUP(pointer_free) Job *jobs = calloc(max_u64(count, 1), sizeof *jobs);
-    if (!jobs)
+bool visits_run(Side side, const char *name, unsigned count, unsigned interval_ms, Histogram *times,
+                Error *error) {
+    CLEANUP(pointer_free) Visit *visits = calloc(max_u64(count, 1), sizeof *visits);
+    if (!visits)
         return fail_memory(error);
     uint64_t start = now_ns();
     unsigned started = 0;
     for (; started < count; started++) {
-        Job *job = &jobs[started];
-        *job =
-            (Job){side, name, interval_ms ? start + NS_PER_MS * started * interval_ms : now_ns()};
+        Visit *visit = &visits[started];
+        *visit =
+            (Visit){side, name, interval_ms ? start + NS_PER_MS * started * interval_ms : now_ns()};
         if (interval_ms)
-            sleep_until(job->due);
+            sleep_until(visit->due);
         if (!interval_ms)
-            job_run(job);
-        else if (pthread_create(&job->thread, NULL, job_run, job) != 0)
+            visit_run(visit);
+        else if (pthread_create(&visit->thread, NULL, visit_run, visit) != 0)
             break;
     }
     bool ok = started == count || fail(error, ERR_LIMIT, "cannot start a thread");
     for (unsigned i = 0; i < started; i++) {
         if (interval_ms)
-            pthread_join(jobs[i].thread, NULL);
-        histogram_add(times, jobs[i].took);
-        if (ok && jobs[i].error.code)
-            ok = fail(error, ERR_INTERNAL, "%s %u: %.900s", name, i, jobs[i].error.message);
+            pthread_join(visits[i].thread, NULL);
+        histogram_add(times, visits[i].took);
+        if (ok && visits[i].error.code)
+            ok = fail(error, ERR_INTERNAL, "%s %u: %.900s", name, i, visits[i].error.message);
     }
     return ok;
 }

@@ -12,11 +12,11 @@ typedef enum { SIDE_DIRECT, SIDE_KILN } Side;
 typedef struct {
     const char *name;
     uint64_t ms, amount;
-} Task;
+} Order;
 
-enum { CREW_MAX = 64, FIGURES_MAX = 4 };
+enum { GROUP_MAX = 64, FIGURES_MAX = 4 };
 
-/* Processes that start together. Begin as {side}, and clean up with crew_free. */
+/* Processes that start together. Begin as {side}, and clean up with group_free. */
 typedef struct {
     Side side;
     unsigned count;
@@ -25,23 +25,23 @@ typedef struct {
         int input;
         FILE *output;
         double figures[FIGURES_MAX];
-    } members[CREW_MAX];
-} Crew;
+    } members[GROUP_MAX];
+} Group;
 
 /* Adds `count` processes and waits until each is ready. */
-bool crew_add(Crew *crew, unsigned count, Task task, Error *error);
-void crew_start(Crew *crew);
+bool group_add(Group *group, unsigned count, Order order, Error *error);
+void group_start(Group *group);
 /* Waits until every member has exited, and collects the figures. */
-bool crew_finish(Crew *crew, Error *error);
+bool group_finish(Group *group, Error *error);
 /* Kills the members that are left. */
-void crew_free(Crew *crew);
+void group_free(Group *group);
 
 /*
  * Runs `count` short processes, one every `interval_ms` whether or not earlier ones have ended, or
  * one after the other if that is 0. Each is timed from when it was due until it has exited.
  */
-bool jobs_run(Side side, const char *name, unsigned count, unsigned interval_ms, Histogram *times,
-              Error *error);
+bool visits_run(Side side, const char *name, unsigned count, unsigned interval_ms, Histogram *times,
+                Error *error);
 
 typedef struct {
     uint64_t cpu_ns, memory, fds;

@@ -24,28 +24,7 @@ static void figure_print(double value, Unit unit) {
         printf("%.0f", value);
 }
 
-static void verdict_print(const double values[2], Unit unit, Goal goal, double target) {
-    bool absolute = goal == GOAL_ABOVE || goal == GOAL_BELOW;
-    bool at_most = goal == GOAL_RATIO_BELOW || goal == GOAL_BELOW;
-    const char *faster = goal == GOAL_SPEEDUP_ABOVE ? " as fast" : "";
-    double ratio = *faster ? values[0] / values[1] : values[1] / values[0];
-    if (!absolute)
-        printf(ratio < 10 ? "%.2fx%s" : "%.0fx%s", ratio, faster);
-    if (goal == GOAL_NONE) {
-        puts(" | no error | met |");
-        return;
-    }
-    printf(" | %s ", at_most ? "at most" : "at least");
-    if (absolute)
-        figure_print(target, unit);
-    else
-        printf("%gx%s", target, faster);
-    double judged = absolute ? values[1] : ratio;
-    printf(" | %s |\n", (at_most ? judged <= target : judged >= target) ? "met" : "missed");
-}
-
-void bench_report(const Bench *bench, const double values[2], Unit unit, Goal goal, double target,
-                  const char *label, ...) {
+void bench_report(const Bench *bench, const double values[2], Unit unit, const char *label, ...) {
     if (bench->smoke)
         return;
     va_list arguments;
@@ -57,8 +36,7 @@ void bench_report(const Bench *bench, const double values[2], Unit unit, Goal go
         fputs(" | ", stdout);
         figure_print(values[side], unit);
     }
-    fputs(" | ", stdout);
-    verdict_print(values, unit, goal, target);
+    printf(" | %.3g |\n", values[1] / values[0]);
 }
 
 static void heading_print(Bench *bench, const kiln *k) {
@@ -68,8 +46,8 @@ static void heading_print(Bench *bench, const kiln *k) {
     unsigned driver = (unsigned)daemon_stat(&bench->daemon, "devices.0.driver_version");
     printf("kiln %s on %s, driver for CUDA %u.%u, %d cores\n\n", kiln_version(),
            kiln_device_info(k)->name, driver / 1000, driver % 1000 / 10, CPU_COUNT(&cpus));
-    puts("| measure | baseline | kiln | ratio | target | result |\n"
-         "| --- | --- | --- | --- | --- | --- |");
+    puts("| measure | baseline | kiln | kiln / baseline |\n"
+         "| --- | --- | --- | --- |");
 }
 
 /* Fills the compile cache, and writes the same kernels out for the baseline. */
@@ -115,7 +93,7 @@ static bool row_is_named(const Row *row, char **names) {
     return false;
 }
 
-/* Returns how many failed. A missed target is a result, not a failure. */
+/* Returns how many failed. */
 static unsigned rows_run(Bench *bench, char **names) {
     unsigned failures = 0;
     for (const Row *row = bench_rows; row->name; row++) {
@@ -123,7 +101,7 @@ static unsigned rows_run(Bench *bench, char **names) {
             continue;
         Error error = {0};
         if (!daemon_wait_spare(&bench->daemon, &error) || !row->run(bench, &error)) {
-            printf("| %s: %s | | | | | failed |\n", row->name, error.message);
+            printf("| %s: %s | | | failed |\n", row->name, error.message);
             failures++;
         } else if (bench->smoke) {
             printf("%s: results are right\n", row->name);
@@ -133,8 +111,9 @@ static unsigned rows_run(Bench *bench, char **names) {
 }
 
 static int usage(FILE *to) {
-    fputs("Usage: bench-daemon [--soak SECONDS] [--smoke] [ROW]...\n"
+    fputs("Usage: bench-daemon [--soak SECONDS] [--kernel SECONDS] [--smoke] [ROW]...\n"
           "  --soak   the length of the last row (default 180; 0 leaves it out)\n"
+          "  --kernel the length of the long kernel in the row `newcomer` (default 10)\n"
           "  --smoke  only check that kiln's side works, on any device, and print no figure\n"
           "Rows:",
           to);
@@ -166,14 +145,16 @@ static bool seconds_parse(const char *text, unsigned *seconds) {
 
 int main(int argc, char **argv) {
     static const struct option options[] = {{"soak", required_argument, NULL, 's'},
+                                            {"kernel", required_argument, NULL, 'l'},
                                             {"smoke", no_argument, NULL, 'k'},
                                             {"help", no_argument, NULL, 'h'},
                                             {NULL}};
-    static Bench bench = {.soak_s = 180};
+    static Bench bench = {.soak_s = 180, .kernel_s = 10};
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (option == 'k')
             bench.smoke = true;
-        else if (option != 's' || !seconds_parse(optarg, &bench.soak_s))
+        else if ((option != 's' && option != 'l') ||
+                 !seconds_parse(optarg, option == 's' ? &bench.soak_s : &bench.kernel_s))
             return usage(option == 'h' ? stdout : stderr);
     }
     if (!names_are_known(argv + optind))

@@ -4,6 +4,7 @@
 #include <kiln.h>
 
 #include "tests/bench/crew.h"
+#include "tests/bench/side.h"
 
 enum { WARM_UP = 2000, CLIENTS_MAX = 1000 };
 
@@ -12,39 +13,39 @@ enum { WARM_UP = 2000, CLIENTS_MAX = 1000 };
 #define for_each_side(side) \
     for (Side side = SCALED(SIDE_DIRECT, SIDE_KILN); (side) <= SIDE_KILN; (side)++)
 
-/* What a crew of equals reached: the first one's figures, and all first figures together. */
+/* What a group of equals reached: the first one's figures, and all first figures together. */
 typedef struct {
     double figures[FIGURES_MAX];
     double total, least;
 } Outcome;
 
-static Outcome crew_outcome(const Crew *crew) {
-    Outcome outcome = {.least = crew->members[0].figures[0]};
-    memcpy(outcome.figures, crew->members[0].figures, sizeof outcome.figures);
-    for (unsigned i = 0; i < crew->count; i++) {
-        double figure = crew->members[i].figures[0];
+static Outcome group_outcome(const Group *group) {
+    Outcome outcome = {.least = group->members[0].figures[0]};
+    memcpy(outcome.figures, group->members[0].figures, sizeof outcome.figures);
+    for (unsigned i = 0; i < group->count; i++) {
+        double figure = group->members[i].figures[0];
         outcome.total += figure;
         outcome.least = figure < outcome.least ? figure : outcome.least;
     }
     return outcome;
 }
 
-static bool task_run(Side side, unsigned count, Task task, Outcome *outcome, Error *error) {
-    CLEANUP(crew_free) Crew crew = {side};
-    if (!crew_add(&crew, count, task, error))
+static bool order_run(Side side, unsigned count, Order order, Outcome *outcome, Error *error) {
+    CLEANUP(group_free) Group group = {side};
+    if (!group_add(&group, count, order, error))
         return false;
-    crew_start(&crew);
-    if (!crew_finish(&crew, error))
+    group_start(&group);
+    if (!group_finish(&group, error))
         return false;
-    *outcome = crew_outcome(&crew);
+    *outcome = group_outcome(&group);
     return true;
 }
 
-static bool task_compare(const Bench *bench, unsigned count, Task task, Outcome outcomes[2],
-                         Error *error) {
+static bool order_compare(const Bench *bench, unsigned count, Order order, Outcome outcomes[2],
+                          Error *error) {
     memset(outcomes, 0, 2 * sizeof *outcomes);
     for_each_side(side) {
-        if (!task_run(side, count, task, &outcomes[side], error))
+        if (!order_run(side, count, order, &outcomes[side], error))
             return false;
     }
     return true;
@@ -52,9 +53,9 @@ static bool task_compare(const Bench *bench, unsigned count, Task task, Outcome 
 
 #define BOTH(outcomes, member) ((const double[]){(outcomes)[0].member, (outcomes)[1].member})
 
-static bool job_time(Side side, unsigned count, double *median, Error *error) {
+static bool visit_time(Side side, unsigned count, double *median, Error *error) {
     Histogram times = {0};
-    bool ran = jobs_run(side, "job", count, 0, &times, error);
+    bool ran = visits_run(side, "job", count, 0, &times, error);
     *median = (double)histogram_quantile(&times, 0.5);
     return ran;
 }
@@ -65,83 +66,78 @@ static bool row_process(Bench *bench, Error *error) {
     double tuned;
     double served;
     setenv(QUEUES_VARIABLE, "1", 1);
-    bool ran = job_time(SIDE_DIRECT, SCALED(5, 0), &tuned, error);
+    bool ran = visit_time(SIDE_DIRECT, SCALED(5, 0), &tuned, error);
     unsetenv(QUEUES_VARIABLE);
-    if (!ran || !job_time(SIDE_DIRECT, SCALED(5, 0), &plain, error) ||
-        !job_time(SIDE_KILN, SCALED(201, 3), &served, error))
+    if (!ran || !visit_time(SIDE_DIRECT, SCALED(5, 0), &plain, error) ||
+        !visit_time(SIDE_KILN, SCALED(201, 3), &served, error))
         return false;
-    bench_report(bench, (const double[]){plain, served}, UNIT_NS, GOAL_SPEEDUP_ABOVE, 100,
-                 "whole short process, median");
-    bench_report(bench, (const double[]){tuned, served}, UNIT_NS, GOAL_SPEEDUP_ABOVE, 100,
+    bench_report(bench, (const double[]){plain, served}, UNIT_NS, "whole short process, median");
+    bench_report(bench, (const double[]){tuned, served}, UNIT_NS,
                  "the same, against a context tuned to one hardware queue");
     return true;
 }
 
 static bool row_latency(Bench *bench, Error *error) {
-    Task task = {"latency", SCALED(500, 20), SCALED(WARM_UP, 50)};
+    Order order = {"latency", SCALED(500, 20), SCALED(WARM_UP, 50)};
     Outcome outcomes[2];
-    if (!task_compare(bench, 1, task, outcomes, error))
+    if (!order_compare(bench, 1, order, outcomes, error))
         return false;
-    bench_report(bench, BOTH(outcomes, figures[1]), UNIT_NS, GOAL_RATIO_BELOW, 1.25,
-                 "launch + sync, median");
+    bench_report(bench, BOTH(outcomes, figures[1]), UNIT_NS, "launch + sync, median");
     setenv("KILN_RING", "0", 1);
-    bool ran = task_run(SIDE_KILN, 1, task, &outcomes[SIDE_KILN], error);
+    bool ran = order_run(SIDE_KILN, 1, order, &outcomes[SIDE_KILN], error);
     unsetenv("KILN_RING");
     if (ran)
-        bench_report(bench, BOTH(outcomes, figures[1]), UNIT_NS, GOAL_RATIO_BELOW, 3,
+        bench_report(bench, BOTH(outcomes, figures[1]), UNIT_NS,
                      "launch + sync, median, socket only");
     return ran;
 }
 
 static bool row_pipeline(Bench *bench, Error *error) {
     Outcome outcomes[2];
-    if (!task_compare(bench, 1, (Task){"pipeline", SCALED(500, 20), SCALED(20000, 500)}, outcomes,
-                      error))
+    if (!order_compare(bench, 1, (Order){"pipeline", SCALED(500, 20), SCALED(20000, 500)}, outcomes,
+                       error))
         return false;
-    bench_report(bench, BOTH(outcomes, total), UNIT_RATE, GOAL_RATIO_ABOVE, 2,
+    bench_report(bench, BOTH(outcomes, total), UNIT_RATE,
                  "pipelined launches with changing arguments");
     return true;
 }
 
-static Task task_crowded(const Bench *bench) {
-    return (Task){"latency", SCALED(1000, 50), SCALED(200, 5)};
+static Order order_crowded(const Bench *bench) {
+    return (Order){"latency", SCALED(1000, 50), SCALED(200, 5)};
 }
 
 static bool row_clients(Bench *bench, Error *error) {
     Outcome outcomes[2];
-    if (!task_compare(bench, 8, task_crowded(bench), outcomes, error))
+    if (!order_compare(bench, 8, order_crowded(bench), outcomes, error))
         return false;
     double shares[2] = {0};
     for_each_side(side) {
         shares[side] = 100 * outcomes[side].least / (outcomes[side].total / 8);
     }
-    bench_report(bench, BOTH(outcomes, total), UNIT_RATE, GOAL_RATIO_ABOVE, 40,
-                 "8 clients, launch + sync in all");
-    bench_report(bench, shares, UNIT_PERCENT, GOAL_ABOVE, 80,
-                 "8 clients, slowest against the mean");
+    bench_report(bench, BOTH(outcomes, total), UNIT_RATE, "8 clients, launch + sync in all");
+    bench_report(bench, shares, UNIT_PERCENT, "8 clients, slowest against the mean");
     return true;
 }
 
 static bool row_copy(Bench *bench, Error *error) {
     Outcome outcomes[2];
-    if (!task_compare(bench, 1, (Task){"copy", 0, SCALED(256, 4) * MIB}, outcomes, error))
+    if (!order_compare(bench, 1, (Order){"copy", 0, SCALED(256, 4) * MIB}, outcomes, error))
         return false;
     for (unsigned i = 0; i < 4; i++)
-        bench_report(bench, BOTH(outcomes, figures[i]), UNIT_BANDWIDTH, GOAL_RATIO_ABOVE,
-                     i < 2 ? 0.95 : 0.9, "256 MiB %s %s", i % 2 ? "to" : "from",
-                     i < 2 ? "a shared host buffer" : "plain memory");
+        bench_report(bench, BOTH(outcomes, figures[i]), UNIT_BANDWIDTH, "256 MiB %s %s",
+                     i % 2 ? "to" : "from", i < 2 ? "a shared host buffer" : "plain memory");
     return true;
 }
 
 static bool row_alloc(Bench *bench, Error *error) {
     Outcome outcomes[2];
-    if (!task_compare(bench, 1, (Task){"alloc", SCALED(300, 20), 4 * MIB}, outcomes, error))
+    if (!order_compare(bench, 1, (Order){"alloc", SCALED(300, 20), 4 * MIB}, outcomes, error))
         return false;
     double times[2] = {0};
     for_each_side(side) {
         times[side] = 1e9 / outcomes[side].total;
     }
-    bench_report(bench, times, UNIT_NS, GOAL_SPEEDUP_ABOVE, 5, "alloc + free of 4 MiB, mean");
+    bench_report(bench, times, UNIT_NS, "alloc + free of 4 MiB, mean");
     return true;
 }
 
@@ -150,18 +146,17 @@ static bool row_arrivals(Bench *bench, Error *error) {
     double p99[2] = {0};
     for_each_side(side) {
         unsigned count = side == SIDE_KILN ? SCALED(200, 5) : 6;
-        Task spin = {"spin", side == SIDE_KILN ? 20 * count + 20 : 2000, SCALED(100, 10)};
-        CLEANUP(crew_free) Crew crew = {side};
+        Order spin = {"spin", side == SIDE_KILN ? 20 * count + 20 : 2000, SCALED(100, 10)};
+        CLEANUP(group_free) Group group = {side};
         Histogram times = {0};
-        if (!crew_add(&crew, 1, spin, error))
+        if (!group_add(&group, 1, spin, error))
             return false;
-        crew_start(&crew);
-        if (!jobs_run(side, "job", count, 20, &times, error) || !crew_finish(&crew, error))
+        group_start(&group);
+        if (!visits_run(side, "job", count, 20, &times, error) || !group_finish(&group, error))
             return false;
         p99[side] = (double)histogram_quantile(&times, 0.99);
     }
-    bench_report(bench, p99, UNIT_NS, GOAL_BELOW, 20e6,
-                 "50 short processes a second beside 100 ms kernels, p99");
+    bench_report(bench, p99, UNIT_NS, "50 short processes a second beside 100 ms kernels, p99");
     return true;
 }
 
@@ -169,21 +164,77 @@ static bool row_gate(Bench *bench, Error *error) {
     double worst[2] = {0};
     double kernel_ns = 0;
     for_each_side(side) {
-        CLEANUP(crew_free) Crew crew = {side};
+        CLEANUP(group_free) Group group = {side};
         Histogram times = {0};
-        if (!crew_add(&crew, 1, (Task){"spin", 0, SCALED(2000, 100)}, error) ||
-            !crew_add(&crew, 1, (Task){"latency", SCALED(1900, 90), SCALED(200, 5)}, error))
+        if (!group_add(&group, 1, (Order){"spin", 0, SCALED(2000, 100)}, error) ||
+            !group_add(&group, 1, (Order){"latency", SCALED(1900, 90), SCALED(200, 5)}, error))
             return false;
-        crew_start(&crew);
-        if (!jobs_run(side, "visit", side == SIDE_KILN ? SCALED(85, 3) : 3, 20, &times, error) ||
-            !crew_finish(&crew, error))
+        group_start(&group);
+        if (!visits_run(side, "visit", side == SIDE_KILN ? SCALED(85, 3) : 3, 20, &times, error) ||
+            !group_finish(&group, error))
             return false;
-        kernel_ns = crew.members[0].figures[0];
-        worst[side] = crew.members[1].figures[2];
+        kernel_ns = group.members[0].figures[0];
+        worst[side] = group.members[1].figures[2];
     }
-    bench_report(bench, worst, UNIT_NS, GOAL_BELOW, 5e6,
+    bench_report(bench, worst, UNIT_NS,
                  "worst launch + sync beside a %.1f s kernel while others come and go",
                  SCALED(kernel_ns / 1e9, 0.1));
+    return true;
+}
+
+/* Puts a source in the compile cache, without loading it into the worker that the clients share. */
+static bool source_cache(Bench *bench, const char *source, Error *error) {
+    kiln *k;
+    bool cached = !kiln_connect(&k, &(kiln_options){sizeof(kiln_options), .isolated = true}) &&
+                  !kiln_compile(k, source, NULL, &(kiln_module){0});
+    if (!cached)
+        error_set(error, ERR_INTERNAL, "%s", kiln_error(k));
+    kiln_close(k);
+    return cached && daemon_wait_spare(&bench->daemon, error);
+}
+
+static bool row_newcomer(Bench *bench, Error *error) {
+    static const char source[] = SIDE_SOURCE "// another module\n";
+    unsigned ms = SCALED(1000 * bench->kernel_s, 300);
+    double served[2] = {0};
+    double worst[2] = {0};
+    if (!source_cache(bench, source, error))
+        return false;
+    for_each_side(side) {
+        CLEANUP(group_free) Group group = {side};
+        if (!group_add(&group, 1, (Order){"spin", 0, ms}, error) ||
+            !group_add(&group, 1, (Order){"latency", ms * 9 / 10, SCALED(200, 5)}, error))
+            return false;
+        group_start(&group);
+        sleep_ms(ms / 10);
+        setenv(SIDE_SOURCE_VARIABLE, source, 1);
+        bool ran = visit_time(side, 1, &served[side], error);
+        unsetenv(SIDE_SOURCE_VARIABLE);
+        if (!ran || !group_finish(&group, error))
+            return false;
+        worst[side] = group.members[1].figures[2];
+    }
+    bench_report(bench, served, UNIT_NS,
+                 "a whole process that loads a cached module beside a %u s kernel", ms / 1000);
+    bench_report(bench, worst, UNIT_NS, "a warm client's worst launch + sync meanwhile");
+    return true;
+}
+
+static bool row_frees(Bench *bench, Error *error) {
+    Outcome outcomes[2];
+    if (!order_compare(bench, 1, (Order){"frees", SCALED(1000, 20), SCALED(20000, 200)}, outcomes,
+                       error))
+        return false;
+    bench_report(bench, BOTH(outcomes, total), UNIT_NS, "20,000 frees beside a busy stream");
+    return true;
+}
+
+static bool row_crowd(Bench *bench, Error *error) {
+    Outcome outcomes[2];
+    if (!order_run(SIDE_KILN, 8, order_crowded(bench), &outcomes[0], error) ||
+        !order_run(SIDE_KILN, SCALED(GROUP_MAX, 4), order_crowded(bench), &outcomes[1], error))
+        return false;
+    bench_report(bench, BOTH(outcomes, total), UNIT_RATE, "64 clients in all, against 8");
     return true;
 }
 
@@ -218,13 +269,13 @@ static void idlers_free(Idlers *idlers) {
 
 /* The baseline is one process that holds a context; it is idle, so it can be watched alongside. */
 static bool row_idle(Bench *bench, Error *error) {
-    CLEANUP(crew_free) Crew crew = {SIDE_DIRECT};
+    CLEANUP(group_free) Group group = {SIDE_DIRECT};
     CLEANUP(idlers_free) Idlers idlers = {0};
-    if (!crew_add(&crew, SCALED(1, 0), (Task){"latency", 0, 1}, error) ||
+    if (!group_add(&group, SCALED(1, 0), (Order){"latency", 0, 1}, error) ||
         !idlers_connect(&idlers, SCALED(100, 5), error))
         return false;
     sleep_ms(SCALED(1000, 0));
-    const pid_t pids[2] = {crew.members[0].pid, bench->daemon.pid};
+    const pid_t pids[2] = {group.members[0].pid, bench->daemon.pid};
     double before[2] = {0};
     double load[2] = {0};
     double memory[2] = {0};
@@ -240,50 +291,45 @@ static bool row_idle(Bench *bench, Error *error) {
     }
     if (!idlers_sync(&idlers, 1, error))
         return false;
-    bench_report(bench, load, UNIT_PERCENT, GOAL_BELOW, 0.5,
+    bench_report(bench, load, UNIT_PERCENT,
                  "100 idle clients, share of a core for all the daemon's processes");
-    bench_report(bench, memory, UNIT_BYTES, GOAL_BELOW, 20 * MIB,
-                 "100 idle clients, the supervisor's resident memory");
+    bench_report(bench, memory, UNIT_BYTES, "100 idle clients, the supervisor's resident memory");
     return true;
 }
 
 static bool row_soak(Bench *bench, Error *error) {
-    unsigned busy = SCALED(CREW_MAX, 4);
+    unsigned busy = SCALED(GROUP_MAX, 4);
     unsigned ms = SCALED(1000 * bench->soak_s, 200);
     Outcome outcomes[2];
     CLEANUP(idlers_free) Idlers idlers = {0};
-    CLEANUP(crew_free) Crew crew = {SIDE_KILN};
-    if (!task_run(SIDE_KILN, 8, task_crowded(bench), &outcomes[0], error) ||
+    CLEANUP(group_free) Group group = {SIDE_KILN};
+    if (!order_run(SIDE_KILN, 8, order_crowded(bench), &outcomes[0], error) ||
         !idlers_connect(&idlers, SCALED(CLIENTS_MAX, 20) - busy, error) ||
-        !crew_add(&crew, busy, (Task){"latency", ms, SCALED(200, 5)}, error))
+        !group_add(&group, busy, (Order){"latency", ms, SCALED(200, 5)}, error))
         return false;
-    crew_start(&crew);
+    group_start(&group);
     sleep_ms(ms / 10);
     Usage early = family_usage(bench->daemon.pid);
     sleep_ms(ms / 10 * 8);
     Usage late = family_usage(bench->daemon.pid);
-    if (!crew_finish(&crew, error) || !idlers_sync(&idlers, 1, error))
+    if (!group_finish(&group, error) || !idlers_sync(&idlers, 1, error))
         return false;
-    outcomes[1] = crew_outcome(&crew);
-    bench_report(bench, BOTH(outcomes, total), UNIT_RATE, GOAL_NONE, 0,
+    outcomes[1] = group_outcome(&group);
+    bench_report(bench, BOTH(outcomes, total), UNIT_RATE,
                  "1,000 clients, 64 busy, %u s without an error, against 8 clients", ms / 1000);
     bench_report(bench, (const double[]){(double)early.memory, (double)late.memory}, UNIT_BYTES,
-                 GOAL_RATIO_BELOW, 1.01, "the daemon's resident memory, late against early");
+                 "the daemon's resident memory, late against early");
     bench_report(bench, (const double[]){(double)early.fds, (double)late.fds}, UNIT_COUNT,
-                 GOAL_RATIO_BELOW, 1, "the daemon's descriptors, late against early");
+                 "the daemon's descriptors, late against early");
     return true;
 }
 
 const Row bench_rows[] = {
-    {"process", row_process},
-    {"latency", row_latency},
-    {"pipeline", row_pipeline},
-    {"clients", row_clients},
-    {"copy", row_copy},
-    {"alloc", row_alloc},
-    {"arrivals", row_arrivals},
-    {"gate", row_gate},
-    {"idle", row_idle},
-    {"soak", row_soak},
-    {NULL},
+    {"process", row_process},   {"latency", row_latency},
+    {"pipeline", row_pipeline}, {"clients", row_clients},
+    {"crowd", row_crowd},       {"copy", row_copy},
+    {"alloc", row_alloc},       {"arrivals", row_arrivals},
+    {"gate", row_gate},         {"newcomer", row_newcomer},
+    {"frees", row_frees},       {"idle", row_idle},
+    {"soak", row_soak},         {NULL},
 };

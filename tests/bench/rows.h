@@ -8,7 +8,7 @@
 typedef struct {
     Daemon daemon;
     bool smoke; /* small, without baselines and without figures */
-    unsigned soak_s;
+    unsigned soak_s, kernel_s;
 } Bench;
 
 typedef struct {
@@ -20,15 +20,6 @@ extern const Row bench_rows[];
 
 typedef enum { UNIT_NS, UNIT_RATE, UNIT_BANDWIDTH, UNIT_PERCENT, UNIT_BYTES, UNIT_COUNT } Unit;
 
-typedef enum {
-    GOAL_NONE,
-    GOAL_RATIO_ABOVE,   /* kiln / baseline is at least the target */
-    GOAL_RATIO_BELOW,   /* or at most */
-    GOAL_SPEEDUP_ABOVE, /* baseline / kiln is at least the target */
-    GOAL_ABOVE,         /* kiln's own figure is */
-    GOAL_BELOW,
-} Goal;
-
 /* One line of the table. `values` holds the baseline's figure and kiln's. */
-void bench_report(const Bench *bench, const double values[2], Unit unit, Goal goal, double target,
-                  const char *label, ...) PRINTF_LIKE(6, 7);
+void bench_report(const Bench *bench, const double values[2], Unit unit, const char *label, ...)
+    PRINTF_LIKE(4, 5);

@@ -21,6 +21,9 @@
 /* Names the file that holds SIDE_SOURCE as a cubin, so that the direct side need not compile. */
 #define SIDE_CUBIN_VARIABLE "KILN_BENCH_CUBIN"
 
+/* If set, kiln's side compiles this source, which has the same kernels, instead. */
+#define SIDE_SOURCE_VARIABLE "KILN_BENCH_SOURCE"
+
 typedef enum { KERNEL_MIX, KERNEL_SPIN } SideKernel;
 typedef uint64_t SideBuffer;
 
@@ -30,6 +33,8 @@ typedef struct {
 } SidePinned;
 
 void side_open(void);
+/* Makes a second stream, after which stream order no longer protects what is freed. */
+void side_add_stream(void);
 SideBuffer side_alloc(size_t size);
 void side_free(SideBuffer buffer);
 SidePinned side_alloc_pinned(size_t size);

@@ -31,6 +31,10 @@ void side_open(void) {
     must(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
 }
 
+void side_add_stream(void) {
+    must(cuStreamCreate(&(CUstream){0}, CU_STREAM_NON_BLOCKING));
+}
+
 SideBuffer side_alloc(size_t size) {
     CUdeviceptr address;
     must(cuMemAlloc(&address, size));

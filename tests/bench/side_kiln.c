@@ -16,7 +16,12 @@ static void code_check(kiln_code code, const char *call) {
 
 void side_open(void) {
     must(kiln_connect(&k, NULL));
-    must(kiln_compile(k, SIDE_SOURCE, NULL, &module));
+    const char *source = getenv(SIDE_SOURCE_VARIABLE);
+    must(kiln_compile(k, source ? source : SIDE_SOURCE, NULL, &module));
+}
+
+void side_add_stream(void) {
+    must(kiln_create_stream(k, 0, &(kiln_stream){0}));
 }
 
 SideBuffer side_alloc(size_t size) {

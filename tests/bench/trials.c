@@ -117,6 +117,22 @@ static void run_alloc(Trial *trial) {
     printf("%f\n", trial_rate(trial, count));
 }
 
+/* Frees AMOUNT buffers behind a kernel that is still running. Prints the time in ns. */
+static void run_frees(Trial *trial) {
+    CLEANUP(pointer_free) SideBuffer *buffers = calloc(trial->amount, sizeof *buffers);
+    if (!buffers)
+        err(1, "calloc");
+    side_add_stream();
+    for (uint64_t i = 0; i < trial->amount; i++)
+        buffers[i] = side_alloc(256);
+    trial_start(trial);
+    side_launch(KERNEL_SPIN, trial->sum, trial->duration, trial->expected);
+    for (uint64_t i = 0; i < trial->amount; i++)
+        side_free(buffers[i]);
+    side_free(side_alloc(256));
+    printf("%" PRIu64 "\n", now_ns() - trial->start);
+}
+
 static uint64_t word_at(size_t index, uint64_t seed) {
     return (index + seed) * 0x9e3779b97f4a7c15;
 }
@@ -189,7 +205,7 @@ int main(int argc, char **argv) {
         void (*run)(Trial *);
     } trials[] = {{"job", run_job},           {"visit", run_visit}, {"latency", run_latency},
                   {"pipeline", run_pipeline}, {"alloc", run_alloc}, {"copy", run_copy},
-                  {"spin", run_spin}};
+                  {"spin", run_spin},         {"frees", run_frees}};
     for (size_t i = 0; argc == 4 && i < COUNT_OF(trials); i++) {
         if (strcmp(argv[1], trials[i].name) != 0)
             continue;
@@ -201,5 +217,5 @@ int main(int argc, char **argv) {
         sum_check(&trial);
         return 0;
     }
-    errx(2, "expected job|visit|latency|pipeline|alloc|copy|spin MS AMOUNT");
+    errx(2, "expected job|visit|latency|pipeline|alloc|copy|spin|frees MS AMOUNT");
 }
