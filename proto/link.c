@@ -305,7 +305,7 @@ LinkSnapshot link_snapshot(const Link *link) {
 bool link_restore(Link *link, const LinkSnapshot *snapshot, Error *error) {
     if (snapshot->backlog.size > BACKLOG_MAX)
         return fail(error, ERR_INTERNAL, "the connection's record is damaged");
-    while (link->capacity < snapshot->input.size)
+    while (link->capacity <= snapshot->input.size)
         if (!input_grow(link))
             return fail_memory(error);
     if (snapshot->backlog.size && !(link->backlog = malloc(BACKLOG_MAX)))

@@ -118,6 +118,24 @@ TEST(calls_posted_to_a_dead_worker_run_exactly_once) {
     }
 }
 
+TEST(a_buffer_whose_zeroing_a_fault_prevented_is_zero_all_the_same) {
+    Client *c = client_open();
+    kiln *k = c->k;
+    kiln_buffer dirty = test_alloc(k, 4096);
+    uint64_t address = address_of(k, dirty);
+    pattern_put(c, KILN_BUFFER(dirty), 4096, 1);
+    kiln_ok(k, kiln_free(k, dirty));
+    kiln_buffer written = test_alloc(k, 8192 * KIB);
+    kiln_ok(k, launch_one(c, store, KILN_BUFFER(written), KILN_U32(5)));
+    hold_start(c, NULL);
+    kiln_buffer fresh = test_alloc(k, 4096);
+    check_int(address_of(k, fresh), ==, address);
+    client_fault(client_open());
+    check_told_of_lost_work(c);
+    check_bytes(test_download(k, fresh, 4096), test_memory(4096), 4096);
+    check_int(read_u32(k, written), ==, 5);
+}
+
 TEST(lost_globals_are_reported_and_start_afresh) {
     kiln *k = test_connect();
     kiln_module module = test_compile(k, globals_source);
@@ -261,6 +279,7 @@ int main(void) {
         cmocka_unit_test(an_isolated_clients_fault_stays_its_own),
         cmocka_unit_test(a_killed_worker_loses_only_the_work_in_flight),
         cmocka_unit_test(calls_posted_to_a_dead_worker_run_exactly_once),
+        cmocka_unit_test(a_buffer_whose_zeroing_a_fault_prevented_is_zero_all_the_same),
         cmocka_unit_test(lost_globals_are_reported_and_start_afresh),
         cmocka_unit_test(pool_memory_is_kept_and_lost_managed_memory_can_only_be_freed),
         cmocka_unit_test(plans_come_back),
