@@ -78,7 +78,7 @@ typedef enum {
     PACKET_JOBS,   /* -> a msgpack map */
     PACKET_CANCEL_JOB,  /* the fields of `cancel` -> a msgpack map */
     PACKET_CLEAR_CACHE, /* -> a msgpack map */
-    PACKET_BUILD,   /* client, timeout_ms, the job -> key, flag: cached, the artifact or errors */
+    PACKET_BUILD,   /* client, timeout_ms, the input -> key, flag: cached, the artifact or errors */
     PACKET_ABANDON, /* size: the number of a PACKET_BUILD call that nobody waits for any more */
     PACKET_TYPE_COUNT,
 } PacketType;

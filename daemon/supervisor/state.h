@@ -11,10 +11,10 @@
 #include "daemon/supervisor/workers/pressure.h"
 
 typedef enum {
-    COURSE_SERVE,
-    COURSE_STOP,    /* exit, and leave everything to systemd's store if there is one */
-    COURSE_EXECUTE, /* become the next supervisor */
-} Course;
+    INTENT_SERVE,
+    INTENT_STOP,    /* exit, and leave everything to systemd's store if there is one */
+    INTENT_EXECUTE, /* become the next supervisor */
+} Intent;
 
 typedef struct {
     Core core;
@@ -35,7 +35,7 @@ typedef struct {
     uv_signal_t signals[4];
     uint64_t needed_at;     /* when there last was a client or a named buffer */
     char program[PATH_MAX]; /* where this program was at its start, and an upgrade puts the next */
-    Course course;
-    uint64_t drain_at; /* when it stops waiting for the last hellos, once its course is not SERVE */
+    Intent intent;
+    uint64_t drain_at; /* when it stops waiting for the last hellos, once its intent is not SERVE */
     int exit_status;
 } Supervisor;

@@ -40,12 +40,12 @@ static bool hellos_are_pending(const Supervisor *supervisor) {
 /* Takes the next step towards the end of this supervisor, if one is due. */
 static void supervisor_wind_down(Supervisor *supervisor) {
     Core *core = &supervisor->core;
-    if (supervisor->course == COURSE_SERVE)
+    if (supervisor->intent == INTENT_SERVE)
         return;
     if (!core->draining &&
         (core_now(core) >= supervisor->drain_at || !hellos_are_pending(supervisor))) {
         core->draining = true;
-        core->handing_over = supervisor->course == COURSE_EXECUTE || supervisor->store.capacity;
+        core->handing_over = supervisor->intent == INTENT_EXECUTE || supervisor->store.capacity;
         peers_expire(&supervisor->peers, true);
         fleet_drain(&supervisor->fleet);
         supervisor_place(supervisor);
@@ -56,10 +56,10 @@ static void supervisor_wind_down(Supervisor *supervisor) {
 }
 
 /* Where another supervisor may follow, new connections queue for it. */
-static void supervisor_end(Supervisor *supervisor, Course course) {
+static void supervisor_end(Supervisor *supervisor, Intent intent) {
     Core *core = &supervisor->core;
-    bool has_heir = course == COURSE_EXECUTE || supervisor->store.capacity;
-    supervisor->course = course;
+    bool has_heir = intent == INTENT_EXECUTE || supervisor->store.capacity;
+    supervisor->intent = intent;
     supervisor->drain_at = core_now(core) + (has_heir && core->started ? HELLOS_WAIT_MS : 0);
     if (has_heir)
         listener_pause(&supervisor->listener);
@@ -71,7 +71,7 @@ static void supervisor_end(Supervisor *supervisor, Course course) {
 
 static void supervisor_stop(Supervisor *supervisor) {
     sd_notify(0, "STOPPING=1");
-    supervisor_end(supervisor, COURSE_STOP);
+    supervisor_end(supervisor, INTENT_STOP);
 }
 
 static void notify_reloading(void) {
@@ -99,7 +99,7 @@ static void supervisor_restart(Supervisor *supervisor) {
     log_line(LEVEL_INFO, "restarting once the work in flight is done");
     notify_reloading();
     uv_update_time(supervisor->core.loop);
-    supervisor_end(supervisor, COURSE_EXECUTE);
+    supervisor_end(supervisor, INTENT_EXECUTE);
 }
 
 /* Logs what the first workers found. False if no device is usable. */
@@ -189,7 +189,7 @@ static bool supervisor_is_idle(const Supervisor *supervisor) {
     list_for_each(Worker, worker, &supervisor->fleet.workers, link)
         if (!worker_takes_clients(worker) || !worker->ready || !worker_is_dozing(worker))
             return false;
-    return supervisor->course == COURSE_SERVE && list_is_empty(&supervisor->sessions.claims) &&
+    return supervisor->intent == INTENT_SERVE && list_is_empty(&supervisor->sessions.claims) &&
            !peers_are_waiting(&supervisor->peers) && !builds_are_running(&supervisor->builds);
 }
 
@@ -203,7 +203,7 @@ static bool supervisor_is_needed(const Supervisor *supervisor) {
 static void supervisor_stop_if_unneeded(Supervisor *supervisor) {
     const Core *core = &supervisor->core;
     uint64_t patience = core->config.exit_when_idle;
-    if (!patience || supervisor->course != COURSE_SERVE || supervisor_is_needed(supervisor)) {
+    if (!patience || supervisor->intent != INTENT_SERVE || supervisor_is_needed(supervisor)) {
         supervisor->needed_at = core_now(core);
     } else if (core_now(core) >= supervisor->needed_at + patience &&
                !peers_are_waiting(&supervisor->peers)) {
@@ -278,11 +278,11 @@ static void supervisor_reload(Supervisor *supervisor) {
 static void signal_received(uv_signal_t *handle, int number) {
     Supervisor *supervisor = handle->data;
     if (number == SIGTERM || number == SIGINT) {
-        if (supervisor->course == COURSE_STOP)
+        if (supervisor->intent == INTENT_STOP)
             return;
         log_line(LEVEL_INFO, "stopping once the work in flight is done");
         supervisor_stop(supervisor);
-    } else if (supervisor->course == COURSE_SERVE) {
+    } else if (supervisor->intent == INTENT_SERVE) {
         (number == SIGHUP ? supervisor_reload : supervisor_restart)(supervisor);
     }
 }
@@ -363,14 +363,14 @@ static void supervisor_execute(Supervisor *supervisor) {
     Core *core = &supervisor->core;
     signals_mask(SIG_BLOCK);
     uv_run(core->loop, UV_RUN_NOWAIT);
-    if (supervisor->course != COURSE_EXECUTE)
+    if (supervisor->intent != INTENT_EXECUTE)
         return;
     Error error = {0};
     if (snapshot_write(&supervisor->registry, &error))
         store_execute(&supervisor->store, supervisor->program, supervisor->argv, &error);
     log_line(LEVEL_ERROR, "not restarting: %s", error.message);
     signals_mask(SIG_UNBLOCK);
-    supervisor->course = COURSE_SERVE;
+    supervisor->intent = INTENT_SERVE;
     core->draining = core->handing_over = core->started = false;
     supervisor_start_if_probed(supervisor);
 }
@@ -419,10 +419,10 @@ int supervisor_run(Supervisor *supervisor, int argc, char **argv) {
         listener_close(&supervisor->listener);
         return EXIT_FAILURE;
     }
-    while (supervisor->course == COURSE_SERVE) {
+    while (supervisor->intent == INTENT_SERVE) {
         uv_update_time(supervisor->core.loop);
         uv_run(supervisor->core.loop, UV_RUN_DEFAULT);
-        if (supervisor->course == COURSE_EXECUTE)
+        if (supervisor->intent == INTENT_EXECUTE)
             supervisor_execute(supervisor);
     }
     supervisor_close(supervisor);

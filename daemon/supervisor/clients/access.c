@@ -20,14 +20,10 @@ static uint64_t file_sum_last_column(const char *path, uint64_t absent) {
     return sum;
 }
 
-bool access_identify(uid_t uid, Error *error) {
-    if (uid != file_sum_last_column("/proc/sys/kernel/overflowuid", OVERFLOW_UID_DEFAULT) ||
-        file_sum_last_column("/proc/self/uid_map", 0) == UINT32_MAX)
-        return true;
-    return fail(error, ERR_DENIED,
-                "kilnd runs in a user namespace where every unmapped user appears as uid %u, so it "
-                "cannot tell who you are; map your user there to another uid, or run kilnd outside",
-                uid);
+uid_t access_ambiguous_uid(void) {
+    if (file_sum_last_column("/proc/self/uid_map", 0) == UINT32_MAX)
+        return (uid_t)-1;
+    return (uid_t)file_sum_last_column("/proc/sys/kernel/overflowuid", OVERFLOW_UID_DEFAULT);
 }
 
 bool access_check(const Config *config, uid_t uid, Error *error) {

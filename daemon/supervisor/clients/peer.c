@@ -14,6 +14,7 @@ enum { SOCKETS_SPARE = 64 };
 
 void peers_init(Peers *peers, Registry *registry, PeerRequest *on_request, void *context) {
     *peers = (Peers){.registry = registry, .on_request = on_request, .context = context};
+    peers->ambiguous_uid = access_ambiguous_uid();
     list_init(&peers->waiting);
 }
 
@@ -149,8 +150,14 @@ static Peer *peer_new(Peers *peers, int fd, Error *error) {
         error_set_errno(error, "read the peer's credentials");
         return NULL;
     }
-    if (!access_identify(credentials.uid, error))
+    if (credentials.uid == peers->ambiguous_uid) {
+        error_set(error, ERR_DENIED,
+                  "kilnd runs in a user namespace where every unmapped user appears as uid %u, so "
+                  "it cannot tell who you are; map your user there to another uid, or run kilnd "
+                  "outside it",
+                  credentials.uid);
         return NULL;
+    }
     User *user = registry_user(peers->registry, credentials.uid);
     uint64_t limit = quota_limit(core, RESOURCE_CONNECTIONS);
     if (user && user->sockets >= limit + SOCKETS_SPARE) {

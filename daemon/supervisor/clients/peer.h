@@ -16,7 +16,8 @@ typedef void PeerHangup(void *context, void *owner);
 /* All peers, and how the layer above hears from them. */
 typedef struct {
     Registry *registry;
-    List waiting; /* those that have a deadline: for their hello, or for taking an answer */
+    List waiting;        /* those that have a deadline: for their hello, or for taking an answer */
+    uid_t ambiguous_uid; /* see access_ambiguous_uid */
     PeerRequest *on_request;
     void *context;
 } Peers;

@@ -27,7 +27,7 @@ typedef struct {
     User *user;
     uint8_t key[BUILD_KEY_SIZE];
     const char *target;
-    int job_fd, result_fd;
+    int input_fd, result_fd;
     List waiters;
     bool started, stopped;
     uv_process_t process;
@@ -67,7 +67,7 @@ static void build_finish(Build *build, const Packet *answer, int fd) {
     list_for_each(Waiter, waiter, &build->waiters, link)
         waiter_finish(waiter, *answer, fd);
     list_remove(&build->link);
-    fd_close(&build->job_fd);
+    fd_close(&build->input_fd);
     fd_close(&build->result_fd);
     if (!build->started) {
         free(build);
@@ -139,8 +139,8 @@ static bool build_spawn(Build *build, Error *error) {
     list_for_each(Waiter, waiter, &build->waiters, link)
         waiter->since = core_now(builds->core);
     bool spawned = child_spawn(builds->core->loop, &build->process, arguments,
-                               (int[]){build->job_fd, build->result_fd}, 2, build_exited, error);
-    fd_close(&build->job_fd);
+                               (int[]){build->input_fd, build->result_fd}, 2, build_exited, error);
+    fd_close(&build->input_fd);
     return spawned;
 }
 
@@ -153,7 +153,7 @@ static void builds_start_next(Builds *builds) {
 }
 
 static Build *build_get(Builds *builds, const Worker *worker, const uint8_t key[BUILD_KEY_SIZE],
-                        int *job_fd) {
+                        int *input_fd) {
     list_for_each(Build, build, &builds->list, link)
         if (build->user == worker->user && !build->stopped &&
             memcmp(build->key, key, BUILD_KEY_SIZE) == 0)
@@ -164,7 +164,7 @@ static Build *build_get(Builds *builds, const Worker *worker, const uint8_t key[
     *build = (Build){.builds = builds,
                      .user = worker->user,
                      .target = builds->core->devices[worker->device].info.target,
-                     .job_fd = fd_take(job_fd),
+                     .input_fd = fd_take(input_fd),
                      .result_fd = -1};
     memcpy(build->key, key, BUILD_KEY_SIZE);
     list_init(&build->waiters);
@@ -172,10 +172,10 @@ static Build *build_get(Builds *builds, const Worker *worker, const uint8_t key[
     return build;
 }
 
-static bool job_digest(const Builds *builds, const char *target, int job_fd,
-                       uint8_t key[BUILD_KEY_SIZE], Error *error) {
-    CLEANUP(memfile_unmap) Str job = {0};
-    if (!memfile_map(job_fd, BUILD_REQUEST_SIZE_MAX, &job, error))
+static bool input_digest(const Builds *builds, const char *target, int input_fd,
+                         uint8_t key[BUILD_KEY_SIZE], Error *error) {
+    CLEANUP(memfile_unmap) Str input = {0};
+    if (!memfile_map(input_fd, BUILD_REQUEST_SIZE_MAX, &input, error))
         return false;
     const Str separator = {"", 1};
     const Str parts[] = {str_from(builds->core->config.device.cpu ? "cpu" : "cuda"),
@@ -184,15 +184,15 @@ static bool job_digest(const Builds *builds, const char *target, int job_fd,
                          separator,
                          str_from(builds->compiler_version),
                          separator,
-                         job};
+                         input};
     return digest_parts(parts, COUNT_OF(parts), key) || fail_memory(error);
 }
 
-bool builds_request(Builds *builds, Worker *worker, const Packet *request, int *job_fd,
+bool builds_request(Builds *builds, Worker *worker, const Packet *request, int *input_fd,
                     Error *error) {
     Packet answer = {.flag = true};
-    if (!job_digest(builds, builds->core->devices[worker->device].info.target, *job_fd, answer.key,
-                    error))
+    if (!input_digest(builds, builds->core->devices[worker->device].info.target, *input_fd,
+                      answer.key, error))
         return false;
     CLEANUP(fd_close) int cached = cache_find(builds->cache, worker->user, answer.key);
     if (cached >= 0) {
@@ -200,7 +200,7 @@ bool builds_request(Builds *builds, Worker *worker, const Packet *request, int *
         return true;
     }
     Waiter *waiter = malloc(sizeof *waiter);
-    Build *build = waiter ? build_get(builds, worker, answer.key, job_fd) : NULL;
+    Build *build = waiter ? build_get(builds, worker, answer.key, input_fd) : NULL;
     if (!build) {
         free(waiter);
         return fail_memory(error);

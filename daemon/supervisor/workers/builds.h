@@ -1,6 +1,7 @@
 /*
  * Compiles: each runs in a compiler process of its own, at most `compiles` at once for a user and
- * the rest in turn. Identical jobs of one user share a run. A job is hashed here but never parsed.
+ * the rest in turn. Identical inputs of one user share a run. An input is hashed here but never
+ * parsed.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ typedef struct {
 bool builds_open(Builds *builds, Core *core, Cache *cache, Error *error);
 
 /* Serves PACKET_BUILD. Unless this fails, the answer follows now or later. */
-bool builds_request(Builds *builds, Worker *worker, const Packet *request, int *job_fd,
+bool builds_request(Builds *builds, Worker *worker, const Packet *request, int *input_fd,
                     Error *error);
 /* The worker no longer waits for that call or, with 0, for any. Unwanted builds are stopped. */
 void builds_abandon(Builds *builds, const Worker *worker, uint32_t call);
