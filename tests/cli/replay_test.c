@@ -174,6 +174,51 @@ TEST(a_loss_is_reported_once_and_nothing_is_resent) {
     script_finish(k);
 }
 
+static void script_keeps_a_result(void) {
+    expect("event");
+    die_and_accept();
+    answer("{code: interrupted, message: restarting, resume: true}, nil");
+    die_and_accept();
+    answer("nil, {resumed: {received: 1, last_id: 1, result: {event: 9}, "
+           "error: {code: interrupted, message: gone, lost: [globals]}}}");
+    serve("ping");
+}
+
+TEST(a_handle_that_was_made_arrives_and_the_loss_follows_it) {
+    kiln *k = script_start(script_keeps_a_result, false);
+    kiln_event event;
+    kiln_ok(k, kiln_create_event(k, &event));
+    check_int(event, ==, 9);
+    kiln_fails(k, kiln_sync(k), KILN_INTERRUPTED, "gone");
+    check_int(kiln_lost(k), ==, KILN_LOST_GLOBALS);
+    kiln_ok(k, kiln_ping(k));
+    script_finish(k);
+}
+
+static void script_is_late_twice(void) {
+    static const char *const losses[] = {"lost: [work], output: ab", "lost: [work, managed]"};
+    for (size_t i = 0; i < COUNT_OF(losses); i++) {
+        expect("sync");
+        answer("{code: timeout, message: late, lost: [work], output: a, resume: true}, nil");
+        char error[128];
+        snprintf(error, sizeof error, "{code: timeout, message: again, %s}", losses[i]);
+        die_and_resume(1, error);
+        serve("ping");
+    }
+}
+
+TEST(a_deadline_is_told_at_once_and_again_only_if_more_was_lost) {
+    kiln *k = script_start(script_is_late_twice, false);
+    kiln_fails(k, kiln_sync(k), KILN_TIMEOUT, "late");
+    kiln_ok(k, kiln_ping(k));
+    assert_string_equal(kiln_output(k), "ab");
+    kiln_fails(k, kiln_sync(k), KILN_TIMEOUT, "late");
+    kiln_fails(k, kiln_ping(k), KILN_TIMEOUT, "again");
+    check_int(kiln_lost(k), ==, KILN_LOST_WORK | KILN_LOST_MANAGED);
+    kiln_ok(k, kiln_ping(k));
+    script_finish(k);
+}
+
 static void script_wants_the_descriptor_again(void) {
     expect("alloc");
     die_and_resume(0, "nil");
@@ -312,6 +357,8 @@ int main(void) {
         cmocka_unit_test(only_unserved_messages_are_sent_again),
         cmocka_unit_test(a_begun_request_is_never_repeated),
         cmocka_unit_test(a_loss_is_reported_once_and_nothing_is_resent),
+        cmocka_unit_test(a_handle_that_was_made_arrives_and_the_loss_follows_it),
+        cmocka_unit_test(a_deadline_is_told_at_once_and_again_only_if_more_was_lost),
         cmocka_unit_test(a_resent_request_carries_its_descriptor),
         cmocka_unit_test(a_long_run_of_posts_is_acknowledged_and_survives),
         cmocka_unit_test(a_refusal_met_by_the_library_waits_for_the_next_request),

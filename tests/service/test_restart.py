@@ -2,14 +2,17 @@
 
 import contextlib
 import gzip
+import itertools
 import json
 import os
 import signal
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -103,6 +106,51 @@ def test_a_crash_costs_only_the_work_in_flight(keeper: Keeper, rng) -> None:
         idle.remove("bank")
     wait_until(lambda: set(keeper.kinds()) == set("BJL"))
     wait_until(lambda: keeper.user()["usage"]["slabs"]["used"] == 0)
+
+
+def test_crashes_at_random_moments_tear_nothing(keeper: Keeper, rng) -> None:
+    """The client counts a step only once it has succeeded, and checks all that it has counted."""
+    keeper.launch()
+    data = words(rng, 4096)
+    stop = threading.Event()
+
+    def retried(step):
+        while True:
+            with contextlib.suppress(kiln.WorkInterruptedError):
+                return step()
+
+    def churn() -> int:
+        with kiln.connect(str(keeper.socket)) as gpu:
+            kept = retried(lambda: gpu.upload(data))
+            for turn in itertools.count():
+                if stop.is_set():
+                    return turn
+                with contextlib.suppress(kiln.WorkInterruptedError):
+                    kind = ("device", "host")[turn % 2]
+                    with gpu.alloc(data.shape, np.uint32, kind=kind) as buffer:
+                        buffer.write(data)
+                        buffer.publish(f"bank {turn}")
+                for name in retried(gpu.names):
+                    with contextlib.suppress(kiln.WorkInterruptedError):
+                        with gpu.open(name, np.uint32) as named:
+                            assert np.array_equal(named.read(), data)
+                        gpu.remove(name)
+                assert np.array_equal(retried(kept.read), data)
+
+    with ThreadPoolExecutor() as pool:
+        client = pool.submit(churn)
+        try:
+            for _ in range(100 if FULL and not ON_GPU else 8):
+                wait_until(lambda: client.done() or "list" in keeper.user()["requests"])
+                time.sleep(rng.uniform(0, 0.01))
+                keeper.crash()
+                keeper.launch()
+        finally:
+            stop.set()
+        assert client.result() > 0
+    assert "dropping" not in keeper.log
+    names = len(keeper.user()["names"])
+    wait_until(lambda: keeper.kinds().lstrip("B") == "JL" + "S" * names)
 
 
 @pytest.mark.parametrize("place", ["magic", "version", "size", "checksum", "record"])
