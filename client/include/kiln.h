@@ -128,6 +128,7 @@ KILN_API kiln_code kiln_cancel_client(kiln *k, uint64_t client, uint64_t *job);
 
 /* ---- Errors and output. The texts are never NULL and last until the next call on `k`. ---- */
 
+/* Pool memory outlives a fault, so KILN_LOST_POOL is never set by this release's daemon. */
 enum { KILN_LOST_WORK = 1, KILN_LOST_GLOBALS = 2, KILN_LOST_POOL = 4, KILN_LOST_MANAGED = 8 };
 
 /* The wire name, such as "bad_argument". */
