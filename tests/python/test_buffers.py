@@ -175,3 +175,19 @@ def test_masked_elements_become_nan_or_are_refused(gpu):
     with pytest.raises(kiln.BadArgumentError, match="masked"):
         gpu.upload(counts)
     assert gpu.upload(counts[::2]).read().tolist() == [1, 3]
+
+
+def test_a_named_buffer_keeps_its_element_type(gpu, rng):
+    values = rng.normal(size=300_000)
+    gpu.upload(values).publish("typed")
+    gpu.upload(values.tobytes()).publish("raw")
+    try:
+        assert gpu.names()["typed"]["type"] == "f64"
+        with pytest.raises(kiln.BadArgumentError, match="holds float64, not complex64"):
+            gpu.open("typed", np.complex64)
+        assert np.array_equal(gpu.open("typed", np.float64).read(), values)
+        assert np.array_equal(gpu.open("typed").view(np.int64).read(), values.view(np.int64))
+        assert np.array_equal(gpu.open("raw", np.float64).read(), values)
+    finally:
+        gpu.remove("typed")
+        gpu.remove("raw")

@@ -49,12 +49,6 @@ static PyObject *link_sync(PyObject *self, PyObject *const *args, Py_ssize_t cou
     return none_if(link && LINK_RUN(link, kiln_sync_stream(link->k, stream, 0)));
 }
 
-static PyObject *buffer_describe(const Link *link, kiln_buffer buffer) {
-    const kiln_extent *extent = kiln_buffer_info(link->k, buffer);
-    return Py_BuildValue("KKKi", (Whole)buffer, (Whole)extent->address, (Whole)extent->size,
-                         (int)extent->kind);
-}
-
 static PyObject *link_alloc(PyObject *self, PyObject *args) {
     Whole size = 0;
     int kind = 0;
@@ -66,29 +60,9 @@ static PyObject *link_alloc(PyObject *self, PyObject *args) {
     CLEANUP(link_leave) Link *link = link_enter(self);
     if (!link || !LINK_RUN(link, kiln_alloc_with(link->k, size, &options, &buffer)))
         return NULL;
-    return buffer_describe(link, buffer);
-}
-
-static PyObject *link_open_buffer(PyObject *self, PyObject *args) {
-    const char *name = NULL;
-    if (!PyArg_ParseTuple(args, "y", &name))
-        return NULL;
-    kiln_buffer buffer = 0;
-    CLEANUP(link_leave) Link *link = link_enter(self);
-    if (!link || !LINK_RUN(link, kiln_open(link->k, name, &buffer)))
-        return NULL;
-    return buffer_describe(link, buffer);
-}
-
-static PyObject *link_publish(PyObject *self, PyObject *args) {
-    Whole buffer = 0;
-    const char *name = NULL;
-    if (!PyArg_ParseTuple(args, "Ky", &buffer, &name))
-        return NULL;
-    CLEANUP(link_leave) Link *link = link_enter(self);
-    if (!link || !LINK_RUN(link, kiln_publish(link->k, buffer, name)))
-        return NULL;
-    return PyLong_FromUnsignedLongLong(kiln_buffer_info(link->k, buffer)->address);
+    const kiln_extent *extent = kiln_buffer_info(link->k, buffer);
+    return Py_BuildValue("KKKi", (Whole)buffer, (Whole)extent->address, (Whole)extent->size,
+                         (int)extent->kind);
 }
 
 static PyObject *link_export(PyObject *self, PyObject *args) {
@@ -184,8 +158,6 @@ PyMethodDef link_methods[] = {
     {"_free_dropped", link_free_dropped, METH_NOARGS},
     {"_sync", (PyCFunction)(void (*)(void))link_sync, METH_FASTCALL},
     {"_alloc", link_alloc, METH_VARARGS},
-    {"_open", link_open_buffer, METH_VARARGS},
-    {"_publish", link_publish, METH_VARARGS},
     {"_export", link_export, METH_VARARGS},
     {"_export_slab", link_export_slab, METH_VARARGS},
     {"_transfer", link_transfer, METH_VARARGS},

@@ -28,6 +28,11 @@ Kind = Literal["device", "host", "pool", "managed"]
 Location = Literal["device", "host"]
 _Out = TypeVar("_Out")
 _KINDS: tuple[Kind, ...] = get_args(Kind)
+_NAMED_TYPES: dict[np.dtype[Any], str] = {
+    dtype: "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+    for dtype in map(np.dtype, "?bBhHiIlLefdFD")
+}
+"""The element types that the daemon keeps with a named buffer, and its words for them."""
 _MAPPABLE = ("device", "pool")  # the kinds that CUDA in this process can reach
 
 
@@ -302,7 +307,9 @@ class Buffer(_native.View):
         with session._lock:
             if memory._is_lent():
                 raise BadArgumentError("publishing may move a buffer, so do it before sharing one")
-            memory.address = session._publish(memory._number_in(session), c_string(name))
+            stored = _NAMED_TYPES.get(self.dtype)
+            result = session.call("publish", buffer=memory, name=c_string(name), type=stored)
+            memory.address = result["address"]
             memory.window = None
 
     def attributes(self, of: Literal["pointer", "range"] = "pointer") -> Attributes:
@@ -368,12 +375,21 @@ class MemorySession(Session):
         return buffer
 
     def open(self, name: str, dtype: DTypeLike = np.uint8, shape: Shape = -1) -> Buffer:
-        """A published buffer. The daemon keeps only its bytes, so say what they are."""
-        memory = Allocation(self, *self._open(c_string(name)))
-        return Buffer(memory, 0, (memory.size,), np.dtype(np.uint8)).view(dtype, shape)
+        """A published buffer. Only uint8, on either side, may stand for another element type."""
+        found, wanted = self.call("open", name=c_string(name)), device_dtype(dtype)
+        extent = found["address"], found["size"], _KINDS.index(found["kind"])
+        memory = Allocation(self, found["buffer"], *extent)
+        held = next((key for key, word in _NAMED_TYPES.items() if word == found.get("type")), None)
+        if held is not None and held != wanted and np.dtype(np.uint8) not in (held, wanted):
+            memory.free()
+            raise BadArgumentError(
+                f"'{name}' holds {held}, not {wanted}; open it as that, and use view() if its"
+                " bytes are meant to be read as another type"
+            )
+        return Buffer(memory, 0, (memory.size,), np.dtype(np.uint8)).view(wanted, shape)
 
     def names(self) -> dict[str, dict[str, Any]]:
-        """This user's published buffers, each with its `kind`, `size` and `clients`."""
+        """This user's published buffers, each with its `kind`, `size`, `type` and `clients`."""
         return {entry["name"]: entry for entry in self.call("list")["names"]}
 
     def remove(self, name: str) -> None:
