@@ -74,9 +74,9 @@ def test_a_missing_daemon_is_named_with_what_to_install(account: Account) -> Non
     assert "pip install 'kiln-gpu[cpu]'" in done.stderr
 
 
-@pytest.mark.parametrize("words", [["status"], ["metrics"], ["buffers", "--socket", "absent"]])
-def test_watching_or_naming_a_socket_starts_none(account: Account, words: list[str]) -> None:
-    assert account.run(KILN, *words).returncode == 3
+@pytest.mark.parametrize("words", ["status", "metrics", "jobs", "top", "buffers --socket absent"])
+def test_watching_or_naming_a_socket_starts_none(account: Account, words: str) -> None:
+    assert account.run(KILN, *words.split()).returncode == 3
     assert not list(account.runtime.glob("*.log"))
 
 
