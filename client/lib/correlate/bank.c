@@ -47,6 +47,8 @@ static kiln_code maxima_fetch(kiln *k, const kiln_correlate_options *options, co
         return report_no_memory(k);
     *all = (kiln_peaks){(kiln_peak *)(all + 1)};
     CLEANUP(copier_finish) Copier copier = {0};
+    size_t most = templates * each * sizeof(kiln_peak);
+    copier_start(&copier, (Copy){(char *)all->records, pinned, 1, most, most});
     uint64_t step = options->load ? templates : max_u64(PART_RECORDS / each, 1);
     for (uint64_t first = 0; first < templates; first += step) {
         kiln_correlate_options part =
@@ -56,12 +58,8 @@ static kiln_code maxima_fetch(kiln *k, const kiln_correlate_options *options, co
         kiln_code code = correlate_request(k, &part, true, &found);
         if (code)
             return code;
-        size_t count = min_u64(found->count, part.templates.count * each);
-        size_t size = count * sizeof(kiln_peak);
-        copier_finish(&copier);
-        copier_start(&copier, (Copy){(char *)(all->records + all->count), pinned + part.out.offset,
-                                     1, size, size});
-        all->count += count;
+        all->count += min_u64(found->count, part.templates.count * each);
+        copier_allow(&copier, all->count * sizeof(kiln_peak), first + step >= templates);
         all->total += found->total;
         all->nonfinite += found->nonfinite;
     }
@@ -144,6 +142,7 @@ static void batch_fill(Bank *bank, uint64_t batch) {
     Copy copy = batch_source(bank, batch);
     copy.to = bank->pinned + slot_offset(bank, batch);
     copier_start(&bank->copier, copy);
+    copier_allow(&bank->copier, copy.rows * copy.row_size, true);
 }
 
 static kiln_code batches_overlap(Bank *bank) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { COPIER_THREADS = 8 };
@@ -17,12 +17,21 @@ typedef struct {
 /* Start it as {0}. */
 typedef struct {
     Copy copy;
-    atomic_size_t taken; /* bytes that some thread has taken on */
-    pthread_t threads[COPIER_THREADS];
-    unsigned thread_count;
+    bool busy;
+    unsigned threads;
+    pthread_t leader;
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t changed;
+    size_t taken, allowed; /* bytes that some thread has taken on, and that may be */
+    bool closing;
 } Copier;
 
-/* The copier must be idle. It never fails: what no thread takes on, copier_finish copies. */
+/*
+ * Readies an idle copier for at most `copy`, of which nothing is allowed yet. It never fails: what
+ * no thread takes on, copier_finish copies.
+ */
 void copier_start(Copier *copier, Copy copy);
-/* Helps with what is left, and returns when all has been copied. Accepts an idle copier. */
+/* The first `size` bytes are ready to be copied, and if this is the `last` call no more will be. */
+void copier_allow(Copier *copier, size_t size, bool last);
+/* Helps with what is allowed, and returns when that has been copied. Accepts an idle copier. */
 void copier_finish(Copier *copier);
