@@ -251,3 +251,15 @@ def test_knots_are_searched_normalised_and_vetoed(kiln: Shell, rng: np.random.Ge
         assert peak["chisq"] == pytest.approx(
             spread / (2 * bands[t] - 2), abs=1e-4 * peak["abs"] ** 2
         )
+
+
+def test_a_named_buffer_is_read_as_its_own_type(kiln: Shell, rng: np.random.Generator) -> None:
+    series = rng.normal(size=500)
+    kiln.save(h=series[123:173], s=series, z=np.fft.fft(series))
+    kiln("buffers", "put", "series", "s.npy")
+    kiln("buffers", "put", "wide", "z.npy")
+    peaks = kiln.json("correlate", "--time", "--normalize", "h.npy", "@series")["peaks"]
+    assert "holds complex128" in kiln.refuses("correlate", "@wide", "z.npy", "-n", 500)
+    kiln("buffers", "remove", "series")
+    kiln("buffers", "remove", "wide")
+    assert positions(peaks) == [(0, 0, 123)]

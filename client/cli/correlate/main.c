@@ -81,20 +81,24 @@ static bool rows_are_complex(const Rows *rows) {
     return rows->array.type->kind == 'c';
 }
 
-/* A named buffer has no type. A series is float32 beside a file of real numbers, else complex64. */
-static void types_assume(Search *search, const Given *given) {
-    Rows *sides[] = {&search->templates, &search->segments};
-    for (size_t i = 0; i < COUNT_OF(sides); i++) {
-        const Rows *other = sides[1 - i];
-        bool real = search->time && !other->named && !rows_are_complex(other);
-        if (!sides[i]->named)
-            continue;
-        sides[i]->array.type = type_parse(str_from(given->type ? given->type
-                                                   : real      ? "f32"
-                                                               : "c64"),
-                                          "--type");
-        refuse_if(!rows_sample_type(sides[i]), "--type must be f32, f64, i32, c64 or c128");
-    }
+/* A buffer that was published without a type holds complex64, or beside a real series float32. */
+static void named_type_find(kiln *k, const Search *search, const Given *given, Rows *rows,
+                            const Rows *other) {
+    if (!rows->named)
+        return;
+    const DataType *type = named_type(k, rows->named);
+    bool real = search->time && other->array.type && !rows_are_complex(other);
+    if (given->type || !type || type == type_of('u', 1))
+        type = type_parse(str_from(given->type ? given->type : real ? "f32" : "c64"), "--type");
+    rows->array.type = type;
+    if (search->time && !rows_sample_type(rows))
+        cli_die(EXIT_USAGE, "%s holds %s, but a series must be f32, f64, i32, c64 or c128",
+                rows->label, type->numpy);
+    if (!search->time && rows_sample_type(rows) != KILN_SAMPLE_C64)
+        cli_die(EXIT_USAGE,
+                "%s holds %s, but named spectra must be complex64; see 'kiln buffers put --type', "
+                "and --time for series",
+                rows->label, type->numpy);
 }
 
 /* The lists that spectra and series share. `windows` and `columns` count the segments. */
@@ -271,9 +275,10 @@ static void search_perform(Search *search, const Given *given, const Words *oper
     combination_check(search, given);
     rows_read(&search->templates, operands->items[0], search->time ? 3 : 2);
     rows_read(&search->segments, operands->items[1], 2);
-    types_assume(search, given);
     const char *named = search->templates.named ? search->templates.named : search->segments.named;
     CLEANUP(cli_disconnect) kiln *k = cli_connect_near(named);
+    named_type_find(k, search, given, &search->templates, &search->segments);
+    named_type_find(k, search, given, &search->segments, &search->templates);
     (search->time ? series_complete : spectra_complete)(k, search, given);
     search_run(k, search);
 }
