@@ -20,7 +20,7 @@
 #include "daemon/correlate/engines/sources.h"
 #include "daemon/correlate/sizes.h"
 
-enum { GAIN_EXPONENT_MAX = 100 };
+enum { GAIN_EXPONENT_MAX = 90 };
 
 /* The magnitudes that an output holds to float32's precision, or for `half` at all. */
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 
 static Magnitudes output_magnitudes(OutputKind output) {
     if (output == OUTPUT_HALF)
-        return (Magnitudes){0x1p-23, 65504};
+        return (Magnitudes){0x1p-21, 65504};
     return output == OUTPUT_POWER ? (Magnitudes){0x1p-60, 0x1p63} : (Magnitudes){0x1p-120, 0x1p127};
 }
 

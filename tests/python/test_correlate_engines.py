@@ -182,7 +182,9 @@ def test_clusters_by_distance(gpu, rng, route, by):
     heights = every["z"].real if by == "real" else abs(every["z"].astype(complex))
     for distance in 1, 7, n:
         peaks = gpu.correlate(bank, data, cluster=distance, clustering="distance", **options)
-        assert peaks.tolist() == findchirp(every, heights, distance).tolist()
+        expected, place = findchirp(every, heights, distance), ["template", "segment", "index"]
+        assert peaks[place].tolist() == expected[place].tolist()
+        assert_close(peaks["z"], expected["z"])
         assert peaks.total == len(peaks)
 
 

@@ -98,7 +98,7 @@ def compare(gpu, rng, n, bins, templates, segments, path="screen", **options):
 
 @pytest.mark.parametrize(
     ("n", "bins", "templates", "segments"),
-    [(1 << 9, 257, 21, 10), (1 << 10, 513, 17, 18), (1 << 17, 1 << 11, 3, 6)],
+    [(1 << 9, 257, 21, 10), (1 << 10, 513, 17, 18), (1 << 15, 1 << 9, 3, 6)],
 )
 def test_few_pairs(gpu, rng, n, bins, templates, segments):
     compare(gpu, rng, n, bins, templates, segments)
@@ -161,8 +161,8 @@ def test_narrow_bands_in_different_places(gpu, rng, daemon, segments):
 
 
 def test_a_large_request_is_screened_unless_it_is_crowded(gpu, rng, real_gpu):
-    n, bins = 1 << 16, 32769
-    bank, data = gpu.upload(noise(rng, 512, bins)), gpu.upload(noise(rng, 16, bins))
+    n, bins = 1 << 14, 8193
+    bank, data = gpu.upload(noise(rng, 1024, bins)), gpu.upload(noise(rng, 16, bins))
     for sigmas, screens in (5.5, 1), (4, 0):
         options = {"n": n, "threshold": sigmas * np.sqrt(2 * bins)}
         before = screened_count(gpu)

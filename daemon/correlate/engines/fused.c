@@ -56,11 +56,11 @@ static const Layout SCREEN_LAYOUTS[] = {
     [15] = {.points = 5, .threads = 5, .first_pass = 5},
     [16] = {.points = 5, .threads = 6, .first_pass = 5},
     [17] = {.points = 5, .threads = 7, .first_pass = 5},
-    [18] = {.points = 5, .threads = 8, .first_pass = 5},
-    [19] = {.points = 5, .threads = 8, .first_pass = 9},
+    [18] = {.points = 5, .threads = 7, .first_pass = 8},
+    [19] = {.points = 5, .threads = 7, .first_pass = 7},
     [20] = {.points = 5, .threads = 7, .first_pass = 8},
     [21] = {.points = 5, .threads = 8, .first_pass = 8},
-    [22] = {.points = 5, .threads = 9, .first_pass = 9},
+    [22] = {.points = 5, .threads = 8, .first_pass = 9},
 };
 // clang-format on
 

@@ -23,10 +23,10 @@ static bool output_is_plain(const Engine *engine) {
     const Correlation *correlation = engine->correlation;
     const Pairs *pairs = &correlation->pairs;
     bool scaled = correlation->load || (!engine->products.wide && !pairs->exponent.value);
-    return scaled && !correlation->skip_nonfinite && !correlation->window_length &&
-           correlation->output == OUTPUT_COMPLEX && correlation->out_stride == pairs->n &&
-           !pairs->hop && !pairs->start.values && !pairs->stop.values && !pairs->start.value &&
-           pairs->stop.value == pairs->n;
+    return scaled && !(correlation->load && correlation->skip_nonfinite) &&
+           !correlation->window_length && correlation->output == OUTPUT_COMPLEX &&
+           correlation->out_stride == pairs->n && !pairs->hop && !pairs->start.values &&
+           !pairs->stop.values && !pairs->start.value && pairs->stop.value == pairs->n;
 }
 
 bool rows_launch(const char *kernel, PairsParams *params, uint32_t length, uint32_t points,

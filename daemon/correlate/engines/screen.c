@@ -28,7 +28,7 @@ static const double LOUDEST = 2, LOUDEST_ON_GRID = 1.3;
 static const double READ_COST = 0.5, SAMPLE_COST = 0.045;
 
 enum {
-    SUMS_LENGTH_MIN = 1 << 17, /* below it, hits are so rare that their pairs are simply redone */
+    SUMS_LENGTH_MIN = 1 << 15, /* below it, hits are so rare that their pairs are simply redone */
     HITS_MAX = 32,
     SUMS_BYTES_MAX = 64 << 20,
     WORTH_SAMPLES = 1 << 27, /* in a request that gains more than its waits for the counts cost */

@@ -73,7 +73,7 @@ static bool tensor_launch(const Engine *engine, PairsParams params, uint64_t fir
 }
 
 bool tensor_open(Engine *engine, Screener *screener, Error *error) {
-    static const Sieve SIEVE = {tensor_prepare, tensor_steps, tensor_launch, 0.42};
+    static const Sieve SIEVE = {tensor_prepare, tensor_steps, tensor_launch, 0.4};
     const Pairs *pairs = &engine->correlation->pairs;
     screener->sieve = &SIEVE;
     screener->chunk = min_u64(screener->chunk, (uint64_t)ROWS_MAX * pairs->segments.count);
@@ -82,7 +82,7 @@ bool tensor_open(Engine *engine, Screener *screener, Error *error) {
                             {"LOG_POINTS", 1},
                             {"LOG_FOLDS", 0},
                             {"LOG_THREADS", LOG_THREADS},
-                            {"BLOCKS", pairs->n == LENGTH_MAX ? 2 : 3},
+                            {"BLOCKS", 3},
                             {"LIVE_POINTS", live_tiles(pairs->n, &screener->screen)}};
     return program_acquire(engine_tensor_source, macros, COUNT_OF(macros), engine->stream,
                            &engine->program, error);

@@ -84,7 +84,7 @@ static bool twins_launch(const Engine *engine, PairsParams params, uint64_t firs
 /* On a coarser grid the bands are moved down: all by as much if that will do, or each by its own.
  */
 bool twins_open(Engine *engine, Screener *screener, Bands bands, Error *error) {
-    static const Sieve SIEVE = {twins_prepare, twins_steps, twins_launch, 0.6};
+    static const Sieve SIEVE = {twins_prepare, twins_steps, twins_launch, 0.55};
     const Pairs *pairs = &engine->correlation->pairs;
     Screen *screen = &screener->screen;
     screener->sieve = &SIEVE;

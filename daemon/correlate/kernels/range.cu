@@ -255,11 +255,14 @@ INLINE void pairs_judge(const PairsParams &params, bool wide) {
     bool overflow = marks & MARK_OVERFLOW && !(marks & MARKS_INPUT);
     bool nonfinite = !overflow && marks & (MARKS_INPUT | MARK_SPOILT);
     bool vanished = (marks & (MARK_NONZERO | MARK_SHOWN)) == MARK_NONZERO && !sink.may_vanish;
-    if (nonfinite && sink.skip_nonfinite)
+    bool skipped = nonfinite && sink.skip_nonfinite;
+    if (skipped)
         atomicAdd(&sink.totals->nonfinite, 1u);
     else if (nonfinite || overflow || vanished)
         atomicMax(&sink.totals->fault, ~((u64)number << 8 | marks));
-    else if (!wide && !pair_is_ordinary(params, pair, gauge))
+    /* A skipped pair's dense row is to be NaN, and the float32 kernels may have left infinities. */
+    bool dense = sink.output != OUTPUT_MAX && sink.output != OUTPUT_PEAKS;
+    if (!wide && (skipped ? dense : !pair_is_ordinary(params, pair, gauge)))
         sink.totals->redo = 1;
 }
 

@@ -278,16 +278,44 @@ INLINE void dense_store(const Sink &sink, const Samples &samples, const float2 (
             __stcs(to + i * samples.step, convert(z[i]));
 }
 
+template <int POINTS> INLINE u32 powers_sum(const float2 (&z)[POINTS]) {
+    float sums[2] = {};
+#pragma unroll
+    for (int i = 0; i < POINTS; i++)
+        sums[i % 2] = fmaf(z[i].x, z[i].x, fmaf(z[i].y, z[i].y, sums[i % 2]));
+    return __float_as_uint(sums[0] + sums[1]);
+}
+
+/* A stand-in for the largest power at half the cost: it shows faint samples and those not finite.
+ */
+template <int POINTS> INLINE u32 powers_hint(const float2 (&z)[POINTS]) {
+    float sums[2] = {};
+#pragma unroll
+    for (int i = 0; i < POINTS; i++)
+        sums[i % 2] = fmaf(z[i].x, z[i].y, sums[i % 2]);
+    return max(__float_as_uint(fabsf(sums[0] + sums[1])), power_of(z[0]));
+}
+
+/* The range is checked while the stores are under way. Float32 holds any z that is finite. */
 template <int POINTS>
-INLINE void sink_dense(const Sink &sink, const Samples &samples, const float2 (&z)[POINTS]) {
+INLINE void sink_dense(const Sink &sink, const Samples &samples, float2 (&z)[POINTS]) {
+    if (!samples.inside)
+        return;
+    if (sink.gain != 1 || sink.output == OUTPUT_POWER || sink.output == OUTPUT_HALF) {
+        range_check(sink, powers_sum(z));
+        scale_first<POINTS>(z, sink.gain);
+    }
+    if (sink.output == OUTPUT_POWER)
+        return dense_store<u32>(sink, samples, z, [](float2 sample) { return power_of(sample); });
+    if (sink.output == OUTPUT_HALF)
+        return dense_store<u32>(sink, samples, z,
+                                [](float2 sample) { return pack_halves(sample); });
     if (sink.output == OUTPUT_COMPLEX)
         dense_store<float2>(sink, samples, z, [](float2 sample) { return sample; });
-    else if (sink.output == OUTPUT_POWER)
-        dense_store<u32>(sink, samples, z, [](float2 sample) { return power_of(sample); });
-    else if (sink.output == OUTPUT_HALF)
-        dense_store<u32>(sink, samples, z, [](float2 sample) { return pack_halves(sample); });
     else if (sink.output == OUTPUT_REAL)
         dense_store<float>(sink, samples, z, [](float2 sample) { return sample.x; });
+    if (sink.gain == 1)
+        range_check(sink, powers_hint(z));
 }
 
 /*
@@ -299,19 +327,12 @@ INLINE void sink_samples(const PairsParams &params, Pair pair, bool live, u32 fi
                          u32 cell, u32 lanes, float2 (&z)[POINTS]) {
     const Sink &sink = params.sink;
     Samples samples = samples_of<POINTS>(params, pair, live, first, step);
+    if (sink.output != OUTPUT_MAX && sink.output != OUTPUT_PEAKS)
+        return sink_dense(sink, samples, z);
     outside_fill(z, samples.inside, 0);
     Ranks<POINTS> ranks = ranks_of<MEASURE_MAGNITUDE>(z);
     if (samples.inside)
         range_check(sink, ranks.largest);
-    if (sink.output != OUTPUT_MAX && sink.output != OUTPUT_PEAKS) {
-        float gain = ranks.largest < POWER_INFINITE ? sink.gain : not_a_number();
-        if (gain != 1) {
-#pragma unroll
-            for (int i = 0; i < POINTS; i++)
-                z[i] = scaled(z[i], gain);
-        }
-        return sink_dense(sink, samples, z);
-    }
     /* A bin that is not finite spoils every sample of its pair, which thus gives no record. */
     if (ranks.largest >= POWER_INFINITE)
         samples.inside = 0;

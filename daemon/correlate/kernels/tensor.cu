@@ -169,8 +169,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) tensor_rows(const PairsPar
         factors_store(screen.factors, row - rows);
 }
 
-/* The largest power among this lane's samples of the pair. */
-INLINE u32 pair_loudest(const u32 *h, const u32 *s, const u32 *factors) {
+/*
+ * The largest power among this lane's samples of the pair. `zero` is zero, but the compiler cannot
+ * know that. The branches on it, which are never taken, keep the compiler from starting on later
+ * tiles so early that it runs out of registers.
+ */
+INLINE u32 pair_loudest(const u32 *h, const u32 *s, const u32 *factors, u32 zero) {
     float2 points[4][TILES];
 #pragma unroll
     for (int a = 0; a < LIVE_POINTS; a++) {
@@ -182,10 +186,19 @@ INLINE u32 pair_loudest(const u32 *h, const u32 *s, const u32 *factors) {
 #pragma unroll
     for (int i = 0; i < 4; i++)
         dft<TILES, false, LIVE_POINTS>(points[i], 0);
+#ifdef __CUDA_ARCH__
+#pragma unroll
+    for (int i = 0; i < 4 * TILES; i++)
+        asm volatile("" : "+f"(points[i % 4][i / 4].x), "+f"(points[i % 4][i / 4].y));
+#endif
+    if (TILES > 8 && zero == 1)
+        return 0;
     Tile second = tile_load(factors, 2 * TILES);
     Halves largest = 0;
 #pragma unroll
     for (int r = 0; r < TILES; r++) {
+        if (TILES > 8 && r > 0 && r % 2 == 0 && zero == r)
+            return largest;
         Tile tile;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
@@ -235,12 +248,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     u32 bound = lane < count ? pair_bound(params, t, first + lane) : ~0u, loudest = 0;
 #pragma unroll 1
     for (u32 i = 0; i < count; i++) {
-        /* No power has the top bit. Not knowing so, the compiler cannot keep every factor in
-         * registers. */
-        u32 zero = loudest >> 31 << 2;
-        const u32 *h = screen.rows + t * ROW_WORDS + zero;
+        /* A power has 16 bits. Rows whose place seems to vary are not kept in registers. */
+        u32 zero = loudest >> 16;
+        const u32 *h = screen.rows + t * ROW_WORDS + 4 * zero;
         const u32 *s = screen.rows + (screen.templates + first + i) * ROW_WORDS;
-        u32 power = lanes_max(pair_loudest(h, s, screen.factors + zero), WARP);
+        u32 power = lanes_max(pair_loudest(h, s, screen.factors + 4 * zero, zero), WARP);
         loudest = lane == i ? power : loudest;
     }
     if (loudest >= bound)
