@@ -9,18 +9,19 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *summary;
+    bool watches; /* it looks at a daemon, and so does not start a private one */
 } commands[] = {
-    {"status", status_main, "show devices, workers, clients, memory and cache hits"},
-    {"jobs", jobs_main, "list the kernels, searches and compiles that are running"},
-    {"cancel", cancel_main, "stop a job"},
-    {"top", top_main, "watch GPU time and memory by user and client"},
+    {"status", status_main, "show devices, workers, clients, memory and cache hits", true},
+    {"jobs", jobs_main, "list the kernels, searches and compiles that are running", true},
+    {"cancel", cancel_main, "stop a job", true},
+    {"top", top_main, "watch GPU time and memory by user and client", true},
     {"doctor", doctor_main, "check the driver, toolkit, socket and permissions"},
     {"compile", compile_main, "compile or link CUDA source and list its kernels"},
     {"run", run_main, "run a kernel on scalars and .npy arrays"},
     {"correlate", correlate_main, "matched-filter templates against data"},
     {"buffers", buffers_main, "list, store, fetch and remove named buffers"},
     {"cache", cache_main, "show or clear the compile cache"},
-    {"metrics", metrics_main, "print statistics for Prometheus"},
+    {"metrics", metrics_main, "print statistics for Prometheus", true},
     {"load", load_main, "put the daemon under load and measure it"},
     {"under", under_main, "run a client's kernels under ncu or compute-sanitizer"},
 };
@@ -54,8 +55,7 @@ static int command_run(int argc, char **argv) {
         static char client_name[32];
         snprintf(client_name, sizeof client_name, "kiln %s", commands[i].name);
         common.connect.name = client_name;
-        /* Watching for a daemon must not start one. */
-        if (commands[i].run != status_main && commands[i].run != metrics_main)
+        if (!commands[i].watches)
             common.connect.daemon = daemon_command();
         return commands[i].run(argc - at, argv + at);
     }
