@@ -3,7 +3,7 @@
 
 #include <kiln.h>
 
-#include "tests/bench/crew.h"
+#include "tests/bench/group.h"
 #include "tests/bench/side.h"
 
 enum { WARM_UP = 2000, CLIENTS_MAX = 1000 };

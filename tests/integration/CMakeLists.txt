@@ -7,13 +7,14 @@ target_link_libraries(kiln_test_fixture PUBLIC kiln_test_support kiln PkgConfig:
 add_custom_target(integration-tests)
 foreach(name protocol limits launch parameters globals memory names streams cache jit_cache
              sources library recovery deadlines quotas lifecycle users storm chaos
-             moves stopping injection host_memory state textures)
+             moves stopping injection host_memory state anchor textures)
   kiln_test(${name} SOURCES ${name}_test.c LIBS kiln_test_fixture)
   set_tests_properties(${name} PROPERTIES LABELS integration)
   add_dependencies(integration-tests test-${name})
 endforeach()
 target_link_libraries(test-memory PRIVATE kiln_cuda_headers ${CMAKE_DL_LIBS})
 target_link_libraries(test-state PRIVATE kiln_common)
+target_link_libraries(test-anchor PRIVATE kiln_runtime)
 target_link_libraries(test-users PRIVATE kiln_supervisor)
 target_link_libraries(test-stopping PRIVATE Threads::Threads)
 target_link_libraries(test-library PRIVATE Threads::Threads)

@@ -31,9 +31,11 @@ static void bystander_work(Bystander *shared) {
     }
 }
 
-/* A new client each time, since one that is suspected twice would be moved away. */
+/* A new client each time, under a new name, since one that keeps faulting would be kept apart. */
 static void fault_cause(Raw *raw, Fault fault, pid_t worker) {
-    raw_ok(raw, "hello", "{version: 1, linger: false}");
+    char name[32];
+    snprintf(name, sizeof name, "culprit-%d", worker);
+    raw_ok(raw, "hello", "{version: 1, linger: false, name: %s}", name);
     uint64_t module = raw_module(raw);
     uint64_t flags = raw_alloc(raw, sizeof(HoldFlags));
     raw_ok(raw, "sync", "{}");
