@@ -10,7 +10,7 @@ endfunction()
 
 bench_program(client SOURCES trials.c side_kiln.c LIBS kiln)
 bench_program(direct SOURCES trials.c side_direct.c LIBS kiln_cuda_headers cuda)
-bench_program(daemon SOURCES daemon.c crew.c rows.c LIBS kiln kiln_test_support Threads::Threads)
+bench_program(daemon SOURCES daemon.c group.c rows.c LIBS kiln kiln_test_support Threads::Threads)
 add_dependencies(bench-daemon bench-client bench-direct)
 bench_program(signal SOURCES signal.c signal_baseline.c signal_latency.c signal_search.c
   LIBS kiln kiln_test_support kiln_device Threads::Threads)
