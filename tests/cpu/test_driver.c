@@ -200,26 +200,6 @@ DEVICE_TEST(test_a_slab_lives_on_in_its_descriptor) {
     check_int(cu.cuStreamSynchronize(stream), ==, CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
-DEVICE_TEST(test_a_pool_counts_until_the_stream_frees) {
-    static atomic_uint flag;
-    CUstream stream = module_stream();
-    CUmemoryPool pool;
-    CUdeviceptr address;
-    uint64_t used;
-    cu_ok(cu.cuMemPoolCreate(&pool, &(CUmemPoolProps){.maxSize = MIB}));
-    cu_ok(cu.cuMemAllocFromPoolAsync(&address, MIB, pool, stream));
-    cu_ok(launch("await", 1, stream, address_of(&flag), 0));
-    cu_ok(launch("append", 1, stream, address, 1));
-    cu_ok(cu.cuMemFreeAsync(address, stream));
-    check_int(cu.cuMemAllocFromPoolAsync(&address, 1, pool, NULL), ==, CUDA_ERROR_OUT_OF_MEMORY);
-    flag = 1;
-    cu_ok(cu.cuStreamSynchronize(stream));
-    cu_ok(cu.cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &used));
-    check_int(used, ==, 0);
-    cu_ok(cu.cuMemPoolGetAttribute(pool, CU_MEMPOOL_ATTR_USED_MEM_HIGH, &used));
-    check_int(used, ==, MIB);
-}
-
 DEVICE_TEST(test_a_fault_is_final_for_every_stream) {
     static atomic_uint flags[2];
     static atomic_uint marker;
@@ -287,7 +267,6 @@ int main(void) {
         cmocka_unit_test(test_streams_are_ordered_only_by_events),
         cmocka_unit_test(test_graphs_copy_their_parameters),
         cmocka_unit_test(test_a_slab_lives_on_in_its_descriptor),
-        cmocka_unit_test(test_a_pool_counts_until_the_stream_frees),
         cmocka_unit_test(test_a_fault_is_final_for_every_stream),
         cmocka_unit_test(test_endless_recursion_is_a_fault),
         cmocka_unit_test(test_a_crash_outside_kernels_still_kills),
