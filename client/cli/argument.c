@@ -181,7 +181,7 @@ static void elements_check(const Argument *argument, const Param *param) {
         argument_die(argument, &error, "");
     if (!type || param_check_array(param, type_scalar(type), &error))
         return;
-    const DataType *wanted = type_of(type->kind == 'c' ? 'c' : param->scalar.kind,
+    const DataType *wanted = type_of((char)(type->kind == 'c' ? 'c' : param->scalar.kind),
                                      (uint64_t)param->scalar.size * (type->kind == 'c' ? 2 : 1));
     if (wanted && argument->kind == ARGUMENT_ARRAY && !argument->out)
         cli_die(EXIT_USAGE, "argument '%s': %s; %s:%s converts it, and view:%s passes its bytes",

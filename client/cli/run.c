@@ -133,7 +133,8 @@ static uint32_t block_dividing(uint64_t threads, uint32_t most) {
 }
 
 static uint32_t block_most(const kiln_kernel *kernel) {
-    return (uint32_t)min_u64(kernel->max_threads, DEFAULT_BLOCK);
+    return kernel->max_threads && kernel->max_threads < DEFAULT_BLOCK ? kernel->max_threads
+                                                                      : DEFAULT_BLOCK;
 }
 
 /* Without --grid there is exactly one thread for each element. */

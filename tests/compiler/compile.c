@@ -150,8 +150,7 @@ TEST(host_code_brings_the_advice_to_use_default_device) {
         "int seven() { return 7; }\n__global__ void k(int *p) { *p = seven(); }",
         "int table[2] = {1, 2};\n__global__ void k(int *p) { *p = table[*p]; }",
         "struct Pair { Pair() {} int a, b; };\n__global__ void k(Pair *p) { *p = Pair(); }",
-        "constexpr int twice(int x) { return 2 * x; }\n__global__ void k(int *p) { *p = twice(*p); "
-        "}",
+        "constexpr int two(int x) { return 2 * x; }\n__global__ void k(int *p) { *p = two(*p); }",
         "#include <cuda.h>\n__global__ void k(CUdeviceptr *p) { *p = 0; }",
     };
     for (size_t i = 0; i < COUNT_OF(sources); i++) {

@@ -193,22 +193,16 @@ bool host_build(const HostInput *input, Str *image, Error *error) {
            (image->data = file_read(build.fds[IMAGE], INT32_MAX, &image->size, error));
 }
 
-/* FNV-1a: versions need to differ, not to resist an attacker. */
-static uint64_t hash_add(uint64_t hash, Str bytes) {
-    for (size_t i = 0; i < bytes.size; i++)
-        hash = (hash ^ (unsigned char)bytes.data[i]) * 0x100000001b3;
-    return hash;
-}
-
 const char *host_build_version(void) {
     static const char *const tools[] = {COMPILER, ASSEMBLER, LINKER};
     static char version[32];
-    uint64_t hash = 0xcbf29ce484222325;
+    const uint64_t odd = 0x9e3779b97f4a7c15;
+    uint64_t hash = 0;
     for (size_t i = 0; i < COUNT_OF(tools); i++) {
         struct stat status = {0};
         stat(tools[i], &status);
-        const int64_t identity[] = {status.st_size, status.st_mtime};
-        hash = hash_add(hash, (Str){(const char *)identity, sizeof identity});
+        hash = (hash + (uint64_t)status.st_size) * odd;
+        hash = (hash + (uint64_t)status.st_mtime) * odd;
     }
     snprintf(version, sizeof version, "host-%016" PRIx64, hash);
     return version;
