@@ -138,6 +138,22 @@ TEST(new_settings_apply_and_unsound_ones_prevent_the_restart) {
     pattern_check(c, KILN_BUFFER(buffer), 40 * MIB, 7);
 }
 
+TEST(a_user_whom_the_new_settings_do_not_admit_is_dropped) {
+    skip_without_root();
+    skip_without_gpu(); /* the CPU device admits no other user to begin with */
+    char path[PATH_MAX];
+    scratch_path(path, "kilnd.conf");
+    assert_true(file_put(path, str_from("")));
+    Daemon *daemon = shared_daemon(WORDS("--config", path));
+    kiln *other = connect_as(OTHER_UID);
+    kiln *own = test_connect();
+    assert_true(file_put(path, str_from("[daemon]\ninstrumented = true\n")));
+    restart(daemon);
+    kiln_ok(own, kiln_ping(own));
+    assert_true(daemon_log_has(daemon, "serves only uid 0"));
+    kiln_fails(other, kiln_ping(other), KILN_DISCONNECTED, "dropped");
+}
+
 TEST(a_stop_during_a_restart_stops) {
     Daemon *daemon = test_daemon();
     Client *c = client_open();
@@ -158,6 +174,7 @@ int main(void) {
         cmocka_unit_test(a_session_that_awaits_its_resume_keeps_its_verdict),
         cmocka_unit_test(a_kernel_that_outlasts_the_drain_costs_only_its_own_work),
         cmocka_unit_test(new_settings_apply_and_unsound_ones_prevent_the_restart),
+        cmocka_unit_test(a_user_whom_the_new_settings_do_not_admit_is_dropped),
         cmocka_unit_test(a_stop_during_a_restart_stops),
     };
     return test_main(tests, setup_daemon, NULL);

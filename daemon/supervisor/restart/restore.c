@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "daemon/common/state.h"
+#include "daemon/supervisor/clients/access.h"
 #include "daemon/supervisor/clients/moves.h"
 #include "daemon/supervisor/log.h"
 #include "daemon/supervisor/registry/names.h"
@@ -189,6 +190,9 @@ static void session_reconnect(Restore *restore, Session *session, Value record) 
 static bool session_record_restore(Restore *restore, Value record, Error *error) {
     unsigned device = 0;
     User *user = owner_restore(restore, record, &device, error);
+    /* A parked client says no hello, and the new settings may not admit its user. */
+    if (user && !access_check(&user->core->config, user->uid, error))
+        return false;
     Session *session =
         user ? session_restore(user, map_u64(record, "id"), map_str(record, "token"), error) : NULL;
     if (!session)
