@@ -23,7 +23,7 @@ typedef struct {
     uint64_t cluster;
     ClusterRule cluster_rule;
     bool skip_nonfinite; /* a pair with a NaN or infinity gives no record, or a row of NaN */
-    bool may_vanish;     /* a row too small for the output becomes zeros, and is no error */
+    bool may_vanish;     /* a row too small for the output is no error */
     Series series;       /* with `data`, z is its rows of `pairs.n` times the scale; NaN is a gap */
     uint32_t first_template, first_segment; /* are added to the rows in records and messages */
     Callback *load, *store;                 /* open, or NULL */

@@ -22,14 +22,15 @@
 
 enum { GAIN_EXPONENT_MAX = 90 };
 
-/* The magnitudes that an output holds to float32's precision, or for `half` at all. */
+/* The magnitudes that an output holds with all its digits, less a margin for the kernels' estimate.
+ */
 typedef struct {
     double least, most;
 } Magnitudes;
 
 static Magnitudes output_magnitudes(OutputKind output) {
     if (output == OUTPUT_HALF)
-        return (Magnitudes){0x1p-21, 65504};
+        return (Magnitudes){0x1p-11, 65504};
     return output == OUTPUT_POWER ? (Magnitudes){0x1p-60, 0x1p63} : (Magnitudes){0x1p-120, 0x1p127};
 }
 

@@ -63,7 +63,7 @@ def test_any_magnitudes(gpu, rng, route):
     """The same sizes in all rows, so that no odd row sends the others to the wide kernels."""
     bins = route["n"] // 2 + 1
     sizes = [(-14, -14, -28), (12, 12, 24), (-23, -23, 0), (23, 23, 0), (-20, 0, -20), (0, 0, -25)]
-    sizes += [(-22, -1, 0), (-41, 30, 0), (0, 0, 30)]
+    sizes += [(-22, -1, 0), (-41, 30, 0), (0, 0, 30), (-20, -19, -39)]
     sizes += [(*rng.uniform(-36, 36, 2), rng.uniform(-36, 33)) for _ in range(6)]
     for template_log, segment_log, z_log in sizes:
         bank = (noise(rng, 3, bins).astype(complex) * 10.0**template_log).astype(np.complex64)
@@ -108,7 +108,7 @@ def failure(gpu, *rows, **options):
 
 def test_a_z_that_does_not_fit_names_its_pair(gpu, rng, route):
     bins = route["n"] // 2 + 1
-    for size, word, threshold in (1e25, "large", 1e30), (1e-30, "small", 0):
+    for size, word, threshold in (1e25, "large", 1e30), (1e-30, "small", 0), (1e-22, "small", 0):
         bank, data = noise(rng, 3, bins), noise(rng, 2, bins)
         bank[2] *= size
         data[1] *= size
@@ -120,7 +120,8 @@ def test_a_z_that_does_not_fit_names_its_pair(gpu, rng, route):
         ("power", 1e20, "|z|^2 is too large"),
         ("power", 1e-30, "|z|^2 is too small"),
         ("half", 1e5, "too large for float16"),
-        ("half", 1e-12, "too small for float16"),
+        ("half", 1e-8, "too small for float16"),
+        ("power", 1e-24, "|z|^2 is too small"),
     ):
         assert words in failure(gpu, bank, data, **route, output=output, scale=scale)
 

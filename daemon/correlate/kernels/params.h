@@ -113,7 +113,7 @@ enum {
     MARK_SPOILT = 1 << 3,   /* z is not finite before it is scaled */
     MARK_OVERFLOW = 1 << 4, /* a value is too large for the output */
     MARK_NONZERO = 1 << 5,  /* a value is not zero */
-    MARK_SHOWN = 1 << 6,    /* and is still not zero in the output */
+    MARK_SHOWN = 1 << 6,    /* and is large enough to keep its digits in the output */
     MARKS_INPUT = MARK_TEMPLATE | MARK_SEGMENT | MARK_SCALE,
 };
 

@@ -7,8 +7,9 @@ INLINE bool is_finite(float2 z) {
     return fabsf(z.x) <= 0x1.fffffep127f && fabsf(z.y) <= 0x1.fffffep127f;
 }
 
-INLINE bool is_zero(float2 z) {
-    return z.x == 0 && z.y == 0;
+/* Below this size, float32's steps are more than 1e-5 of a value. */
+INLINE bool keeps_digits(float2 z) {
+    return fmaxf(fabsf(z.x), fabsf(z.y)) >= 0x1p-132f;
 }
 
 INLINE double two_to(int exponent) {
@@ -127,17 +128,18 @@ INLINE u32 wide_store(const Sink &sink, const Samples &samples, u32 i, const Wid
     u32 at = i * samples.step;
     if (sink.output == OUTPUT_COMPLEX) {
         dense_place<float2>(sink, samples)[at] = sample.z;
-        return marks_of(is_finite(sample.z), nonzero, !is_zero(sample.z));
+        return marks_of(is_finite(sample.z), nonzero, keeps_digits(sample.z));
     }
     if (sink.output == OUTPUT_HALF) {
-        u32 halves = dense_place<u32>(sink, samples)[at] = pack_halves(sample.z);
-        return marks_of(fmax(fabs(sample.re), fabs(sample.im)) < 65520, nonzero,
-                        halves & 0x7fff7fff);
+        dense_place<u32>(sink, samples)[at] = pack_halves(sample.z);
+        double size = fmax(fabs(sample.re), fabs(sample.im));
+        return marks_of(size < 65520, nonzero, size >= 0x1p-14);
     }
     float value = sink.output == OUTPUT_REAL ? sample.z.x : (float)wide_power(sample);
     dense_place<float>(sink, samples)[at] = value;
-    return marks_of(is_finite(make_float2(value, 0)),
-                    sink.output == OUTPUT_REAL ? sample.re != 0 : nonzero, value != 0);
+    float2 stored = make_float2(value, 0);
+    return marks_of(is_finite(stored), nonzero,
+                    keeps_digits(sink.output == OUTPUT_REAL ? sample.z : stored));
 }
 
 /* The thread's sample i before its factor: from the series, or else from what cuFFT left. */
@@ -206,8 +208,8 @@ HELPER sink_rows_wide(const PairsParams params) {
             marks |= wide_store(sink, samples, i, sample);
         } else if (sink.output == OUTPUT_MAX || wide_passes(sink, sample, threshold)) {
             u32 rank = wide_rank(sink, sample);
-            marks |=
-                marks_of(is_finite(sample.z), sample.re != 0 || sample.im != 0, !is_zero(sample.z));
+            marks |= marks_of(is_finite(sample.z), sample.re != 0 || sample.im != 0,
+                              keeps_digits(sample.z));
             if (sink.output == OUTPUT_PEAKS) {
                 peak_add(params, samples, index, rank, sample.z);
             } else if (key_of(rank, index) > key) {
