@@ -184,6 +184,8 @@ def spectra_cases(rng: np.random.Generator) -> list[tuple[Any, Any, dict[str, An
         (h, s, {"stack": "power", "start": 7, "stop": 70}),
         (h, s, {"output": "real", "start": [1, 5, 9], "stop": 30, "crop": True}),
         (h[:0], s, {}),
+        (h * np.where(np.arange(60) < 8, 1, 1e-50), s * 1e30, {"kmin": [0, 8, 8]}),
+        (np.exp(-(np.arange(60.0) ** 2) / 8), s, {}),
     ]
 
 
@@ -220,6 +222,11 @@ def test_the_command_equals_python(
             assert positions(got) == positions(z)
             got, z = got["re"] + 1j * got["im"], z["z"]
         np.testing.assert_allclose(got, z, atol=1e-5 * abs(z).max(initial=0))
+
+
+def test_faint_bins_that_may_matter_are_refused(kiln: Shell) -> None:
+    kiln.save(h=np.array([1, 1e-100j]), s=np.array([0, 1e100j]))
+    assert "row 0 of h.npy span more than float32's range" in kiln.refuses(*FILES, "-n", 2)
 
 
 def test_a_long_list_of_maxima_is_whole(kiln: Shell, rng: np.random.Generator) -> None:

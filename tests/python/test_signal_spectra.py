@@ -66,6 +66,25 @@ def test_loud_bins_outside_the_band_cost_no_digits(gpu, rng):
     assert_maxima(gpu.correlate(bank, data, n=64, kmin=4, scale=1e60), expected)
 
 
+def test_faint_bins_of_a_row_are_kept_or_refused(gpu, rng):
+    bank, data = noise(rng, 2, 64).astype(complex) * 1e-50, noise(rng, 1, 64).astype(complex) * 1e30
+    expected = reference(bank * (np.arange(64) >= [[0], [8]]), data, 64)
+    bank[1, :8] = 1
+    assert_maxima(gpu.correlate(bank, data, n=64, kmin=[0, 8]), expected)
+    bell = np.exp(-((np.arange(64.0) - 30) ** 2) / 2)[None]
+    assert_maxima(gpu.correlate(bell, gpu.upload(data, "c8"), n=64), reference(bell, data, 64))
+    data[0, 5:56] = 0
+    with pytest.raises(kiln.BadArgumentError, match="templates span more than float32's range"):
+        gpu.correlate(bell, data, n=64, scale=1e100)
+
+
+def test_spectra_of_float64_strain_may_stay_in_their_buffers(gpu, rng):
+    strain = rng.normal(size=1000) * 1e-23
+    peaks = gpu.correlate(gpu.fft(strain), gpu.fft(np.roll(strain, 77)), scale=1e43)
+    assert peaks["index"].tolist() == [77]
+    assert_close(peaks["z"], [1e46 * strain @ strain])
+
+
 def test_random_magnitudes_gaps_and_shapes(gpu, daemon, rng):
     for case in range(200 if daemon.on_gpu else 25):
         n = int(rng.choice([2 ** rng.integers(1, 13), rng.integers(1, 3000)]))

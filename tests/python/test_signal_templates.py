@@ -55,6 +55,12 @@ def test_bad_knots_name_their_template(gpu, rng, field, value, message):
         gpu.from_knots(knots, starts, 100)
 
 
+def test_masked_knots_are_refused(gpu, rng):
+    knots, starts = random_knots(rng, [5], 100)
+    with pytest.raises(kiln.BadArgumentError, match="masked"):
+        gpu.from_knots(np.ma.array(knots, mask=np.arange(5) == 2), starts, 100)
+
+
 def test_starts_stay_within_the_knots(gpu, rng):
     knots, _ = random_knots(rng, [5], 100)
     for starts in ([0, 6], gpu.upload([0, 6], np.uint32), [4, 2]):

@@ -227,18 +227,31 @@ static void norms_complete(Search *search, const Given *given) {
     search->norms.weights_type = rows_sample_type(weights);
 }
 
-/* Converts the files once the band is known, since only its bins decide how rows are scaled. */
+static uint32_t index_extreme(kiln_indices list, uint32_t absent, bool largest) {
+    uint32_t extreme = list.values && list.count ? list.values[0] : absent;
+    for (size_t i = 1; list.values && i < list.count; i++)
+        extreme = (list.values[i] > extreme) == largest ? list.values[i] : extreme;
+    return extreme;
+}
+
+/* Converts the files once the bands are known, since only their bins decide how rows are scaled. */
 static void spectra_convert(Search *search) {
     kiln_correlate_options *options = &search->spectra;
-    uint32_t kmin = options->kmin.values ? UINT32_MAX : 0;
-    uint32_t kmax = options->kmax.values ? 0 : UINT32_MAX;
-    for (size_t i = 0; options->kmin.values && i < options->kmin.count; i++)
-        kmin = (uint32_t)min_u64(kmin, options->kmin.values[i]);
-    for (size_t i = 0; options->kmax.values && i < options->kmax.count; i++)
-        kmax = (uint32_t)max_u64(kmax, options->kmax.values[i]);
-    if (!search->knots.starts.values)
-        rows_to_spectra(&search->templates, kmin, kmax);
-    rows_to_spectra(&search->segments, kmin, kmax);
+    Bins any = {index_extreme(options->kmin, 0, false),
+                index_extreme(options->kmax, UINT32_MAX, true)};
+    Bins every = {index_extreme(options->kmin, 0, true),
+                  index_extreme(options->kmax, UINT32_MAX, false)};
+    bool knots = search->knots.starts.values;
+    Rows *bank = knots || search->templates.named ? NULL : &search->templates;
+    Rows *data = search->segments.named ? NULL : &search->segments;
+    if (bank)
+        rows_measure(bank, data, any, every);
+    if (data) {
+        rows_measure(data, bank, any, every);
+        rows_to_spectra(data);
+    }
+    if (bank)
+        rows_to_spectra(bank);
     options->template_exponents = (kiln_integers){search->templates.exponents, search->count};
     options->segment_exponents =
         (kiln_integers){search->segments.exponents, search->segments.count};

@@ -5,9 +5,11 @@
 
 #include "proto/requests_signal.h"
 
-/* A row whose largest part lies between these keeps all of float32's precision. */
-#define NARROW_LEAST 0x1p-90
-#define NARROW_MOST 0x1p110
+enum { OCTAVES = 124 }; /* float32 keeps all its digits within this many on either side of 1 */
+
+/* A product of bins within these shares of their rows' largest outweighs all that is lost. */
+#define LOUD 0x1p-100
+#define AUDIBLE 0x1p-90
 
 void rows_read(Rows *rows, const char *word, unsigned rank) {
     rows->label = word;
@@ -68,31 +70,78 @@ static void rows_convert(Rows *rows, const char *name) {
     array->type = type;
 }
 
-static int32_t row_exponent(const Rows *rows, uint64_t row, uint32_t kmin, uint32_t kmax) {
-    double largest = 0;
-    for (uint64_t i = 2 * (uint64_t)kmin; i < 2 * min_u64(kmax, rows->length); i++) {
-        double size = fabs(array_value(&rows->array, row * rows->length + i / 2, i % 2));
-        if (size > largest && isfinite(size))
-            largest = size;
-    }
-    int exponent = 0;
-    if (largest < NARROW_LEAST || largest > NARROW_MOST)
-        frexp(largest, &exponent);
-    return exponent;
+/* A bin's larger part, or zero where it is not finite or not stored. */
+static double bin_size(const Rows *rows, uint64_t row, uint64_t k) {
+    if (k >= rows->length)
+        return 0;
+    uint64_t at = row * rows->length + k;
+    double size =
+        fmax(fabs(array_value(&rows->array, at, 0)), fabs(array_value(&rows->array, at, 1)));
+    return isfinite(size) ? size : 0;
 }
 
-void rows_to_spectra(Rows *rows, uint32_t kmin, uint32_t kmax) {
-    const DataType *type = rows->array.type;
-    if (rows->named)
-        return;
-    bool wide = type == type_find(str_from("f64")) || type == type_find(str_from("c128"));
-    for (uint32_t row = 0; wide && row < rows->count; row++) {
-        int32_t exponent = row_exponent(rows, row, kmin, kmax);
-        if (exponent && !rows->exponents)
-            rows->exponents = cli_alloc(rows->count, sizeof *rows->exponents);
-        if (exponent)
-            rows->exponents[row] = exponent;
+/* The largest size, and in `*least` the smallest above zero. */
+static double row_span(const Rows *rows, uint64_t row, Bins bins, double *least) {
+    double most = 0;
+    *least = INFINITY;
+    for (uint64_t k = bins.from; k < min_u64(bins.to, rows->length); k++) {
+        double size = bin_size(rows, row, k);
+        most = size > most ? size : most;
+        *least = size > 0 && size < *least ? size : *least;
     }
+    return most;
+}
+
+static double *rows_largest(const Rows *rows, Bins bins) {
+    double *largest = cli_alloc(rows->count, sizeof *largest);
+    for (uint32_t row = 0; row < rows->count; row++)
+        largest[row] = row_span(rows, row, bins, &(double){0});
+    return largest;
+}
+
+/* Whether every row of the partner is audible at some bin where this row is at least `loud`. */
+static bool loss_is_harmless(const Rows *rows, uint32_t row, double loud, Bins bins,
+                             const Rows *partner, const double *largest) {
+    uint64_t end = min_u64(bins.to, rows->length);
+    uint64_t first = bins.from;
+    while (first < end && bin_size(rows, row, first) < loud)
+        first++;
+    bool heard = first < end;
+    for (uint32_t other = 0; heard && other < partner->count; other++) {
+        heard = false;
+        for (uint64_t k = first; !heard && k < end; k++)
+            heard = bin_size(rows, row, k) >= loud &&
+                    bin_size(partner, other, k) >= AUDIBLE * largest[other];
+    }
+    return heard;
+}
+
+void rows_measure(Rows *rows, const Rows *partner, Bins any, Bins every) {
+    const DataType *type = rows->array.type;
+    bool wide = type == type_find(str_from("f64")) || type == type_find(str_from("c128"));
+    CLEANUP(pointer_free) double *largest = NULL;
+    for (uint32_t row = 0; wide && row < rows->count; row++) {
+        double least = 0;
+        double most = row_span(rows, row, any, &least);
+        if (most == 0 || (ilogb(least) >= -OCTAVES && ilogb(most) < OCTAVES))
+            continue;
+        if (!rows->exponents)
+            rows->exponents = cli_alloc(rows->count, sizeof *rows->exponents);
+        int middle = (ilogb(least) + ilogb(most)) / 2;
+        rows->exponents[row] = middle > ilogb(most) - OCTAVES ? middle : ilogb(most) - OCTAVES;
+        if (ilogb(most) - ilogb(least) <= 2 * OCTAVES)
+            continue;
+        if (partner && !largest)
+            largest = rows_largest(partner, any);
+        if (!partner || !loss_is_harmless(rows, row, LOUD * most, every, partner, largest))
+            cli_die(EXIT_USAGE,
+                    "the bins of row %u of %s span more than float32's range, and the faintest may "
+                    "matter; set those that do not to zero",
+                    row, rows->label);
+    }
+}
+
+void rows_to_spectra(Rows *rows) {
     rows_convert(rows, "c64");
 }
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from ._fft import remembered_length
 from ._memory import Buffer
-from ._rows import Data, Fields, Rows, band_bins, intake, matrix, per_row, wire_list
+from ._narrow import Side
+from ._rows import Data, Fields, Rows, intake, matrix, per_row, wire_list
 from .errors import BadArgumentError
 
 # The lists among the fields: their type in a buffer, and as bytes.
@@ -61,7 +62,9 @@ class Pairs:
         if isinstance(scale := self.fields["scale"], Buffer | np.ndarray):
             shape = (len(self.bank), self.per_template)
             self.fields["scale"] = scale.reshape(shape)
-        self.band = band_bins(self.fields["kmin"], self.fields["kmax"])
+        band = self.fields["kmin"], self.fields["kmax"]
+        self.bank_side = Side("templates", *band, self.data)
+        self.data_side = Side("segments", *band, self.bank)
 
     def batch_fields(self, batch: slice) -> Fields:
         """The fields for some of the templates, all but the rows themselves."""

@@ -10,17 +10,18 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._device_arrays import DeviceArray, is_device_array
 from ._memory import Buffer, MemorySession
+from ._narrow import Rows as Rows
+from ._narrow import Side, is_wide, narrow
 from ._streams import Stream
 from ._values import has_mask
 from .errors import BadArgumentError
 
 Data = Buffer | ArrayLike
-Rows = Buffer | DeviceArray | NDArray[Any]
 Fields = dict[str, Any]
 
 _INLINE_VALUES = 256  # longer lists travel as bytes
-# A row whose largest part lies between these keeps all of float32's precision.
-_NARROW_LEAST, _NARROW_MOST = 2.0**-90, 2.0**110
+# Bins between these keep all of float32's precision.
+_NARROW_LEAST, _NARROW_MOST = 2.0**-124, 2.0**124
 _SAMPLE_TYPES = {"float32": "f32", "float64": "f64", "int32": "i32"}
 _SAMPLE_TYPES |= {"complex64": "c64", "complex128": "c128"}
 
@@ -134,39 +135,9 @@ def wire_list(name: str, values: Any, dtype: DTypeLike) -> Any:
     return converted.tobytes()
 
 
-def band_bins(kmin: Any, kmax: Any) -> slice:
-    """The bins that some template's band may hold, as far as the host knows."""
-    bounds = [
-        int(pick(value))
-        if isinstance(value, int | float | np.ndarray)
-        and np.size(value)
-        and np.isfinite(pick(value))
-        else None
-        for pick, value in ((np.min, kmin), (np.max, kmax))
-    ]
-    return slice(*bounds)
-
-
-def is_wide(dtype: np.dtype[Any]) -> bool:
-    """Whether the type holds values beyond float32's range."""
-    return dtype.kind in "fc" and not np.can_cast(dtype, np.complex64)
-
-
-def narrow(rows: NDArray[Any], out: NDArray[np.complex64], band: slice) -> NDArray[np.int32]:
-    """Converts rows into `out`, and gives the power of two that each row was divided by."""
-    exponents = np.zeros(len(rows), np.int32)
-    with np.errstate(all="ignore"):
-        np.copyto(out, rows, "same_kind")
-        if not is_wide(rows.dtype):
-            return exponents
-        parts = out[:, band].view(np.float32)
-        sizes = np.maximum(parts.max(axis=1, initial=0), -parts.min(axis=1, initial=0))
-        for i in np.flatnonzero(~((sizes >= _NARROW_LEAST) & (sizes <= _NARROW_MOST))):
-            wide = np.maximum(abs(rows[i, band].real), abs(rows[i, band].imag))
-            exponents[i] = np.frexp(wide.max(initial=0, where=np.isfinite(wide)))[1]
-            out[i].real = np.ldexp(rows[i].real, -exponents[i])
-            out[i].imag = np.ldexp(rows[i].imag, -exponents[i])
-    return exponents
+def _fits_float32(rows: DeviceArray, bins: slice) -> bool:
+    sizes = abs(rows.array[:, bins])
+    return bool(((sizes >= _NARROW_LEAST) & (sizes <= _NARROW_MOST) | (sizes == 0)).all())
 
 
 def wire_spectra(buffer: Buffer, exponents: NDArray[np.int32]) -> Fields:
@@ -185,26 +156,20 @@ class RowsSession(MemorySession):
         buffer.write(rows, stream=stream)
         return buffer
 
-    def _rescale(self, rows: DeviceArray, band: slice) -> tuple[DeviceArray, NDArray[np.int32]]:
-        """What `narrow` does on the host. Two factors are needed, as one could overflow."""
-        sizes = rows.largest_in_rows(band)
-        fits = (sizes >= _NARROW_LEAST) & (sizes <= _NARROW_MOST)
-        exponents = np.where(fits, 0, np.frexp(sizes)[1]).astype(np.int32)
-        if exponents.any():
-            for half in (exponents // 2, exponents - exponents // 2):
-                rows = rows.times(self.upload(np.ldexp(1.0, -half)[:, np.newaxis]))
-        return rows, exponents
-
-    def _spectra(self, name: str, rows: Rows, band: slice, stream: Stream | None) -> Fields:
+    def _spectra(self, rows: Rows, side: Side, stream: Stream | None) -> Fields:
         """`rows` has two dimensions."""
-        if isinstance(rows, Buffer) or not is_wide(rows.dtype):
-            return wire_rows(self._stage(name, rows, np.complex64, stream))
-        if isinstance(rows, DeviceArray):
-            rows, exponents = self._rescale(rows, band)
-            return wire_spectra(self._stage(name, rows, np.complex64, stream), exponents)
+        if isinstance(rows, Buffer) and rows.dtype == np.complex128:
+            rows = rows.read()
+        if isinstance(rows, DeviceArray) and is_wide(rows.dtype):
+            fits = _fits_float32(rows, side.bins)
+            rows = rows if fits else rows.to_host()
+        if not isinstance(rows, np.ndarray) or not is_wide(rows.dtype):
+            return wire_rows(self._stage(side.name, rows, np.complex64, stream))
         narrowed = np.empty(rows.shape, np.complex64)
-        exponents = narrow(rows, narrowed, band)
-        return wire_spectra(self._stage(name, narrowed, np.complex64, stream), exponents)
+        exponents, lossy = narrow(rows, narrowed, side.bins)
+        for row in lossy:
+            side.check_loss(row)
+        return wire_spectra(self._stage(side.name, narrowed, np.complex64, stream), exponents)
 
     def _samples(self, name: str, rows: Rows, stream: Stream | None) -> Fields:
         """Rows in the smallest type that the daemon reads and that loses none of their digits."""

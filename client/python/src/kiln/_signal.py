@@ -71,11 +71,11 @@ class SignalSession(SeriesSession, TemplateSession, FftSession):
             pinned = self._pinned("bank", max(2 * SLOT_BYTES, 8 * math.prod(shape)))
             if pinned is not None:
                 slots = pinned[: 8 * math.prod(shape)].view(np.complex64, shape)
-                with self.alloc(shape, np.complex64) as resident, Stream(self, 0) as side:
-                    yield from stream_bank(bank, slots, resident, side, pairs.band)
+                with self.alloc(shape, np.complex64) as resident, Stream(self, 0) as copies:
+                    yield from stream_bank(bank, slots, resident, copies, pairs.bank_side)
                 return
         for first in range(0, max(len(bank), 1), size):
-            yield self._spectra("templates", bank[first : first + size], pairs.band, stream)
+            yield self._spectra(bank[first : first + size], pairs.bank_side, stream)
 
     def _batches(self, pairs: Pairs, size: int) -> Generator[tuple[slice, Fields], None, None]:
         """Each batch's templates and its request. Hold the lock."""
@@ -85,7 +85,7 @@ class SignalSession(SeriesSession, TemplateSession, FftSession):
                 batch = slice(i * size, i * size + templates["count"])
                 if segments is None or pairs.zipped:
                     rows = pairs.data[batch] if pairs.zipped else pairs.data
-                    segments = self._spectra("segments", rows, pairs.band, stream)
+                    segments = self._spectra(rows, pairs.data_side, stream)
                 fields = pairs.batch_fields(batch)
                 yield batch, {**fields, "templates": templates, "segments": segments}
 
@@ -204,8 +204,8 @@ class SignalSession(SeriesSession, TemplateSession, FftSession):
         shape, stream = (records.size, bins.shape[-1] - 1), options.get("stream")
         fields = pairs.batch_fields(slice(0, None))
         fields.update(
-            templates=self._spectra("templates", pairs.bank, pairs.band, stream),
-            segments=self._spectra("segments", pairs.data, pairs.band, stream),
+            templates=self._spectra(pairs.bank, pairs.bank_side, stream),
+            segments=self._spectra(pairs.data, pairs.data_side, stream),
             peaks={**records._wire(), "count": records.size}
             if isinstance(records, Buffer)
             else records.tobytes(),

@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._memory import Buffer
-from ._rows import Fields, is_wide, narrow, wire_spectra
+from ._narrow import Side, is_wide, narrow
+from ._rows import Fields, wire_spectra
 from ._streams import Stream
 
 SLOT_BYTES = 32 << 20
@@ -24,7 +25,7 @@ _THREADS = min(8, len(os.sched_getaffinity(0)))
 
 
 def _convert(
-    pool: Executor, rows: NDArray[Any], slot: NDArray[np.complex64], band: slice
+    pool: Executor, rows: NDArray[Any], slot: NDArray[np.complex64], side: Side
 ) -> Callable[[], NDArray[np.int32]]:
     """Starts to fill the slot. The result waits for that, and gives the rows' exponents."""
     count, length = rows.shape
@@ -36,19 +37,21 @@ def _convert(
         for top in range(0, count, height)
         for left in range(0, length, width)
     ]
-    futures = [pool.submit(narrow, rows[piece], slot[piece], band) for piece in pieces]
+    futures = [pool.submit(narrow, rows[piece], slot[piece], side.bins) for piece in pieces]
 
     def finish() -> NDArray[np.int32]:
         exponents = np.zeros(count, np.int32)
         for piece, future in zip(pieces, futures, strict=True):
-            exponents[piece[0]] = future.result()
+            exponents[piece[0]], lossy = future.result()
+            for row in lossy:
+                side.check_loss(row)
         return exponents
 
     return finish
 
 
 def stream_bank(
-    bank: NDArray[Any], pinned: Buffer, resident: Buffer, side: Stream, band: slice
+    bank: NDArray[Any], pinned: Buffer, resident: Buffer, copies: Stream, side: Side
 ) -> Generator[Fields, None, None]:
     """Gives each batch as rows on the device, which last until the next is asked for.
 
@@ -58,17 +61,17 @@ def stream_bank(
     batches = [bank[first : first + step] for first in range(0, len(bank), step)]
     ready = None
     with ThreadPoolExecutor(_THREADS) as pool:
-        converting = _convert(pool, batches[0], slots[0], band)
+        converting = _convert(pool, batches[0], slots[0], side)
         for i, batch in enumerate(batches):
             exponents = converting()
-            side.sync()
+            copies.sync()
             arriving = resident[i % 2][: len(batch)]
-            arriving.copy_from(pinned[i % 2][: len(batch)], stream=side)
+            arriving.copy_from(pinned[i % 2][: len(batch)], stream=copies)
             if i + 1 < len(batches):
-                converting = _convert(pool, batches[i + 1], slots[(i + 1) % 2], band)
+                converting = _convert(pool, batches[i + 1], slots[(i + 1) % 2], side)
             if ready:
                 yield ready
             ready = wire_spectra(arriving, exponents)
-    side.sync()
+    copies.sync()
     if ready:
         yield ready

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._memory import Buffer
+from ._narrow import Side
 from ._rows import (
     Band,
     Data,
     Fields,
     RowsSession,
-    band_bins,
     checked,
     intake,
     intake_list,
@@ -41,12 +41,12 @@ class Norms(NamedTuple):
     """The edges of the bands, as uint32 for `band_sums`."""
 
 
-def _band(options: Band, count: int) -> tuple[Fields, slice]:
+def _band(options: Band, count: int) -> tuple[Fields, list[Any]]:
     fields: Fields = {**options}
     bounds = [per_row(name, fields.get(name), (count,), np.uint32) for name in ("kmin", "kmax")]
     for name, bound in zip(("kmin", "kmax"), bounds, strict=True):
         fields[name] = wire_list(name, bound, np.uint32)
-    return fields, band_bins(*bounds)
+    return fields, bounds
 
 
 class TemplateSession(RowsSession):
@@ -70,6 +70,8 @@ class TemplateSession(RowsSession):
         records = knots if isinstance(knots, Buffer) else np.asarray(knots)
         if records.dtype != KNOT:
             raise BadArgumentError(f"knots must hold kiln.KNOT records, not {records.dtype}")
+        if isinstance(knots, np.ma.MaskedArray) and any(np.ma.getmaskarray(knots).tobytes()):
+            raise BadArgumentError("knots must not be masked; leave out those that are missing")
         bounds = intake_list("starts", starts)
         if len(bounds.shape) != 1 or not bounds.size:
             raise BadArgumentError("starts must be a list with one more value than the templates")
@@ -107,8 +109,9 @@ class TemplateSession(RowsSession):
         """
         given = intake("templates", templates)
         bank, shape = matrix("templates", given), given.shape[:-1]
-        fields, band = _band(options, len(bank))
+        fields, (kmin, kmax) = _band(options, len(bank))
         stream = fields.get("stream")
+        partner = None
         if weights is not None:
             rows = intake("weights", weights)
             shape += rows.shape[:-1]
@@ -116,7 +119,8 @@ class TemplateSession(RowsSession):
                 raise BadArgumentError(f"weights must be real, not {rows.dtype}")
             if isinstance(rows, np.ndarray) and rows.dtype.kind != "f":
                 rows = rows.astype(np.float64)
-            fields["weights"] = self._samples("weights", matrix("weights", rows), stream)
+            partner = matrix("weights", rows)
+            fields["weights"] = self._samples("weights", partner, stream)
         edges = None
         if bands is not None:
             counts: Any = per_row(
@@ -130,6 +134,6 @@ class TemplateSession(RowsSession):
             self._destination(out.scale if out else None, shape, np.float32),
             edges,
         )
-        fields["templates"] = self._spectra("templates", bank, band, stream)
+        fields["templates"] = self._spectra(bank, Side("templates", kmin, kmax, partner), stream)
         self._post("norms", **fields, **found._asdict(), factor=factor)
         return found
