@@ -15,10 +15,12 @@ import numpy as np
 
 import kiln
 from kiln import search
+from kiln.search._segments import Workspace
 
 RATE, F_LOWER, SEGMENTS, KNOTS = 2048, 20.0, 6, 128
-SETTINGS = {"threshold": 5.5, "cluster": RATE, "bands": 16}
+SETTINGS = {"threshold": 5.5, "cluster": RATE, "clustering": "distance", "bands": 16}
 PLANTED_SNR = 20
+RESIDENT = 2048
 
 
 @contextmanager
@@ -89,29 +91,29 @@ def median_seconds(work, repeats):
     return statistics.median(times)
 
 
-def bare_seconds(gpu, template, segments, count, repeats):
-    """The same number of pairs to clustered peaks, with templates and scales already resident."""
-    resident = min(count, 1024)
-    rows = gpu.alloc((resident, segments.length), np.complex64)
-    # The conjugate of the template has the same band, and does not match the planted signal.
-    rows[0].write(template[: segments.length].conj())
-    for row in range(1, resident):
-        rows[row].copy_from(rows[0])
-    power = abs(template[: segments.length]) ** 2 @ segments.weights.T
-    scale = gpu.upload(np.tile(np.sqrt(4 * segments.delta_f / power), (resident, 1)), np.float32)
-    data = gpu.upload(segments.weighted)
-    request = {"n": segments.n, "kmin": int(F_LOWER / segments.delta_f), "kmax": segments.length}
-    request |= {"start": int(segments.start[0]), "stop": int(segments.stop[0])}
-    request |= {name: SETTINGS[name] for name in ("threshold", "cluster")}
+def bare_seconds(gpu, bank, segments, repeats):
+    """As many pairs to clustered peaks, from the bank's last templates, which stay resident.
 
-    def work(total):
+    Real templates matter, since samples near the threshold cost `correlate` more than others.
+    """
+    resident = min(len(bank), RESIDENT)
+    work = Workspace(gpu, segments, resident)
+    rows = work.room("rows", (resident, segments.length), np.complex64)
+    made = bank[-resident:]._make(work, rows, 0)
+    scale = work.put("scale", np.sqrt(4 * segments.delta_f / made.power).astype(np.float32))
+    request = {"n": segments.n, "kmin": int(made.kmin[0]), "kmax": int(made.kmax.max())}
+    request |= {"start": int(segments.start[0]), "stop": int(segments.stop[0])}
+    request |= {name: SETTINGS[name] for name in ("threshold", "cluster", "clustering")}
+
+    def correlate(total):
         for first in range(0, total, resident):
             part = slice(min(resident, total - first))
-            gpu.correlate(rows[part], data, scale=scale[part], **request)
+            gpu.correlate(rows[part], work.weighted, scale=scale[part], **request)
 
-    with rows, scale, data:
-        work(resident)
-        return median_seconds(lambda: work(count), repeats)
+    correlate(resident)
+    seconds = median_seconds(lambda: correlate(len(bank)), repeats)
+    work.free()
+    return seconds
 
 
 def check(triggers, segments):
@@ -125,12 +127,12 @@ def check(triggers, segments):
 def speed_rows(gpu, cases, args):
     count = args.templates
     yield "bank", "bare `correlate`", "search", "ratio", "a template", "triggers"
-    for name, (whole, planted, segments) in cases.items():
+    for name, (whole, segments) in cases.items():
         work = partial(search.run, gpu, whole[:count], segments, **SETTINGS, progress=False)
         triggers = work()
         check(triggers, segments)
         seconds = median_seconds(work, args.repeats)
-        bare = bare_seconds(gpu, planted, segments, count, args.repeats)
+        bare = bare_seconds(gpu, whole[:count], segments, args.repeats)
         times = f"{bare:.3f} s", f"{seconds:.3f} s", f"{seconds / bare:.2f}x"
         yield name, *times, f"{seconds / count * 1e6:.1f} µs", f"{len(triggers):,}"
 
@@ -138,7 +140,7 @@ def speed_rows(gpu, cases, args):
 def memory_rows(gpu, cases, args):
     """The most that is held between two batches. The process holds the larger bank throughout."""
     yield "bank", "templates", "device memory", "this process, resident"
-    for name, (whole, _, segments) in cases.items():
+    for name, (whole, segments) in cases.items():
         for count in (args.templates, len(whole)):
             device = resident = 0
             for _ in search.batches(gpu, whole[:count], segments, **SETTINGS, progress=False):
@@ -166,8 +168,7 @@ def main():
     banks = make_banks(rng, 10 * args.templates)
     planted = first_templates(banks, np.fft.rfftfreq(args.length, 1 / RATE))
     cases = {
-        name: (bank, planted[name], make_segments(rng, args.length, planted[name]))
-        for name, bank in banks.items()
+        name: (bank, make_segments(rng, args.length, planted[name])) for name, bank in banks.items()
     }
     with private_daemon(build, args.device) as socket, kiln.connect(socket) as gpu:
         sizes = f"{args.templates:,} templates, {SEGMENTS} segments of {args.length:,} samples"

@@ -138,7 +138,7 @@ def test_lengths_that_are_no_power_of_two(gpu, rng, n):
 
 
 def test_long_segments(gpu, rng):
-    """Wide bands are summed in pieces, and long lines between knots in large blocks."""
+    """Long lines between knots are summed in large blocks."""
     case = Case(rng, 2**18 + 2**12)
     case.window["stop"] = [2000] * 3
     for kind in ("taylorf2", "knots"):

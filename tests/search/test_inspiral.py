@@ -13,6 +13,8 @@ import pytest
 pytest.importorskip("pycbc")
 
 import h5py
+from igwn_ligolw import ligolw, lsctables
+from igwn_ligolw import utils as ligolw_utils
 from programs import (
     assert_same_triggers,
     compress_bank,
@@ -23,6 +25,7 @@ from programs import (
 )
 from pycbc.inject import InjectionSet
 from pycbc.io import FieldArray
+from pycbc.io.ligolw import return_empty_sngl
 
 START = 1126259446
 GW150914 = 1126259462.42
@@ -50,6 +53,19 @@ def write_bank(path, **columns):
     with h5py.File(path, "w") as file:
         file.update(columns)
         file.attrs["parameters"] = list(columns)
+
+
+def write_xml_bank(path, *binaries):
+    """Every other template has an f_final. The rest have zero there, as is common."""
+    table = lsctables.SnglInspiralTable.new()
+    for number, binary in enumerate(np.transpose(binaries).tolist()):
+        row = return_empty_sngl()
+        row.mass1, row.mass2, row.spin1z, row.spin2z = binary
+        row.f_final = 200.0 * (number % 2)
+        table.append(row)
+    document = ligolw.Document()
+    document.appendChild(ligolw.LIGO_LW()).appendChild(table)
+    ligolw_utils.write_filename(document, str(path))
 
 
 def write_injections(path):
@@ -88,6 +104,8 @@ def files(tmp_path_factory):
     )
 
     write_injections(paths["injections"])
+    paths["xml"] = folder / "bank.xml"
+    write_xml_bank(paths["xml"], mass1, mass2, *spins)
     return paths
 
 
@@ -183,8 +201,9 @@ def test_a_mixed_bank_with_the_options_of_a_production_search(compare, simulated
         " --keep-loudest-log-chirp-window 0.4 --keep-loudest-stat snr",
         "--bank-file {plain} --approximant SPAtmplt --injection-window 4 --filter-inj-only"
         " --injection-filter-rejector-chirp-time-window 0.5 --chisq-bins 0",
+        "--bank-file {xml} --approximant SPAtmplt:f_final>0 TaylorF2:else",
     ],
-    ids=["own start", "limited length", "quadratic", "time domain", "near injections"],
+    ids=["own start", "limited length", "quadratic", "time domain", "near injections", "XML"],
 )
 def test_other_options(compare, simulated, options):
     compare(f"{simulated} {options}")

@@ -157,11 +157,12 @@ class PycbcBatch(Templates):
         )
 
     def _end_frequency(self, row: Row) -> float:
-        """An f_final of zero, which XML banks often have, stands for the approximant's own end."""
-        source = self._bank.source
-        end = row.get("f_final") or waveform.get_waveform_end_frequency(
-            row, approximant=row["approximant"], **source.extra_args
-        )
+        """XML banks often have an f_final of zero, which leaves the end to the approximant."""
+        source, end, approximant = self._bank.source, row.get("f_final"), row["approximant"]
+        if end is None or (end == 0 and approximant == SPA):
+            end = waveform.get_waveform_end_frequency(
+                row, approximant=approximant, **source.extra_args
+            )
         return float(min(end or np.inf, (source.filter_length - 1) * source.delta_f))
 
     def facts(self, number: int) -> SimpleNamespace:

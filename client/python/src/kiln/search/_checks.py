@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from .._values import has_mask
 from ..errors import BadArgumentError
 
 Floats = NDArray[np.float64]
@@ -15,7 +16,7 @@ Integers = NDArray[np.int64]
 
 def numbers(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Converts without dropping a mask, a fraction or an imaginary part."""
-    if np.ma.is_masked(values):
+    if has_mask(values):
         raise BadArgumentError(f"{name} has masked values")
     array = np.asarray(values)
     if array.size and not np.can_cast(array.dtype, dtype, "same_kind"):

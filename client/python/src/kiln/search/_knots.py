@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._memory import Buffer
 from .._templates import KNOT
+from .._values import has_mask
 from ..errors import BadArgumentError
 from ._checks import Floats, Integers, numbers, require
 from ._segments import Workspace
@@ -134,7 +135,7 @@ def _joined(name: str, curve: Rows) -> tuple[Floats, Integers]:
         counts, joined = np.array([len(row) for row in rows]), np.concatenate(rows)
     except (TypeError, ValueError) as error:
         raise BadArgumentError(f"{name} must have a row of knots for each template") from error
-    if isinstance(joined, np.ma.MaskedArray) and any(map(np.ma.is_masked, rows)):
+    if isinstance(joined, np.ma.MaskedArray) and has_mask(list(rows)):
         raise BadArgumentError(f"{name} has masked values")
     if joined.ndim != 1:
         raise BadArgumentError(f"{name} must have one number for each knot")

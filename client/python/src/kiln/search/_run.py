@@ -33,10 +33,9 @@ TRIGGER = np.dtype(
     ]
 )
 
-MAX_BANDS = 2048  # which leaves half of what band_sums takes for the cuts in _chisq
+MAX_BANDS = 4096
 _MAX_BATCH = 8192  # short templates would otherwise make batches that seldom report progress
 _MAX_SUMS = 2**20  # for each answer of band_sums
-_PIECE = 2**15  # bins
 _ATTEMPTS = 5
 
 _TOO_LARGE = (errors.OutOfMemoryError, errors.QuotaError, errors.LimitError)
@@ -80,7 +79,7 @@ def batches(
     bands: ArrayLike | BandCounts = 16,
     chisq_threshold: float = 0,
     first: int = 0,
-    memory: int = 2**31,
+    memory: int = 2**32,
     progress: Progress | bool = True,
 ) -> Generator[Batch, None, None]:
     """Searches every segment for every template from number `first` on, a batch at a time.
@@ -193,27 +192,17 @@ def _chisq(
     """p * sum(|b|^2) - |sum(b)|^2 for each peak, where b are its parts in p bands."""
     segments, widest = work.segments, int(bands.max())
     template, segment = peaks["template"].astype(np.int64), peaks["segment"]
-    pair = template * len(segments) + segment
-    distinct, one, row = np.unique(pair, return_index=True, return_inverse=True)
-    edges = templates._edges(work, made, template[one], segments.noise[segment[one]], bands[one])
-
-    # The daemon gives each band one block of threads, and most bins lie in the last band. So the
-    # bands are cut further at fixed bins, and the pieces are added up here.
-    cuts = np.arange(_PIECE, segments.length, _PIECE)
-    pieces = np.hstack([edges, np.broadcast_to(cuts, (len(edges), len(cuts)))])
-    pieces.sort(axis=1)
-    places = np.arange(widest + 1) + np.minimum(np.maximum(edges - 1, 0) // _PIECE, len(cuts))
-    table = np.zeros((len(templates) * len(segments), pieces.shape[1]), np.uint32)
-    table[distinct] = pieces
-    stored = work.put("edges", table)
-
-    chisq, step = np.empty(len(peaks)), _MAX_SUMS // pieces.shape[1]
+    distinct, one = np.unique(template * len(segments) + segment, return_index=True)
+    edges = np.zeros((len(templates) * len(segments), widest + 1), np.uint32)
+    edges[distinct] = templates._edges(
+        work, made, template[one], segments.noise[segment[one]], bands[one]
+    )
+    stored = work.put("edges", edges)
+    chisq, step = np.empty(len(peaks)), _MAX_SUMS // widest
     for at in range(0, len(peaks), step):
         part = slice(at, at + step)
         sums = work.gpu.band_sums(made.rows, work.weighted, peaks[part], stored, **pairs)
-        running = np.zeros((len(sums), pieces.shape[1]), np.complex128)
-        np.cumsum(sums, axis=1, dtype=np.complex128, out=running[:, 1:])
-        b = np.diff(np.take_along_axis(running, places[row[part]], axis=1))
+        b = sums.astype(np.complex128)
         chisq[part] = bands[part] * (b.real**2 + b.imag**2).sum(axis=1) - abs(b.sum(axis=1)) ** 2
     return chisq
 
