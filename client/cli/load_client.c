@@ -145,7 +145,7 @@ static kiln_code correlate_run(Client *client) {
         return code;
     const kiln_peak *peak = peaks->records;
     client->wrong = peaks->count != 1 || peak->index != client->lags[row] ||
-                    !(hypot(peak->re / (double)n - 1, peak->im / (double)n) < 1e-4);
+                    !(cabsf((peak->re + peak->im * I) / (float)n - 1) < 1e-4F);
     return KILN_OK;
 }
 
