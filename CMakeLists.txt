@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(kiln VERSION 0.1.0 DESCRIPTION "GPU job daemon" LANGUAGES C)
+project(kiln VERSION 0.2.0 DESCRIPTION "GPU job daemon" LANGUAGES C)
 
 option(KILN_DAEMON "Build the daemon, which needs the CUDA toolkit" ON)
 option(KILN_TESTS "Build the tests and benchmarks" ON)
