@@ -10,8 +10,7 @@
 #include "daemon/worker/session/thread.h"
 #include "proto/fdpass.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp,
-// bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-*, cert-dcl*)
 static Faults *faults;
 static atomic_bool has_client;
 static Driver driver;
@@ -90,4 +89,4 @@ void __wrap_client_start(Worker *worker, const Packet *adoption, int socket) {
     has_client = true;
     __real_client_start(worker, adoption, socket);
 }
-// NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp, bugprone-macro-parentheses)
+// NOLINTEND(bugprone-*, cert-dcl*)

@@ -1,6 +1,6 @@
 /*
  * Device memory is the process's own, counted against a fixed size. Slabs are memfds mapped into a
- * reserved range; pool and managed memory are anonymous mappings.
+ * reserved range; managed memory is an anonymous mapping.
  */
 #include "daemon/device/cpu/cpu.h"
 
@@ -20,7 +20,6 @@ typedef struct {
     int fd; /* -1 for anonymous memory, and once the handle is released */
     size_t size;
     unsigned references;
-    CUmemoryPool pool;
 } Allocation;
 
 typedef struct {
@@ -29,18 +28,6 @@ typedef struct {
     size_t size;
     Allocation *allocation;
 } Mapping;
-
-/* A pool keeps nothing in reserve, so it only counts. */
-struct CUmemPoolHandle_st {
-    uint64_t attributes[CU_MEMPOOL_ATTR_USED_MEM_HIGH + 1];
-    uint64_t size_max;
-    unsigned references;
-};
-
-typedef struct {
-    Task task;
-    CUdeviceptr address;
-} FreeTask;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static List mappings = LIST_INIT(mappings);
@@ -58,34 +45,14 @@ static void memory_unlock(pthread_mutex_t **held) {
 #define LOCK_SCOPE() \
     CLEANUP(memory_unlock) __attribute__((unused)) pthread_mutex_t *held = memory_lock()
 
-static void pool_count(CUmemoryPool pool, uint64_t change) {
-    uint64_t *values = pool->attributes;
-    uint64_t now = values[CU_MEMPOOL_ATTR_USED_MEM_CURRENT] + change;
-    values[CU_MEMPOOL_ATTR_USED_MEM_CURRENT] = values[CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT] = now;
-    values[CU_MEMPOOL_ATTR_USED_MEM_HIGH] = max_u64(values[CU_MEMPOOL_ATTR_USED_MEM_HIGH], now);
-    values[CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH] =
-        max_u64(values[CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH], now);
-}
-
-static void pool_release(CUmemoryPool pool) {
-    if (--pool->references == 0)
-        free(pool);
-}
-
-static CUresult allocation_create(size_t size, CUmemoryPool pool, Allocation **allocation) {
+static CUresult allocation_create(size_t size, Allocation **allocation) {
     CUresult result = size ? fault_result() : CUDA_ERROR_INVALID_VALUE;
     if (result)
         return result;
-    if (size > DEVICE_MEMORY - used ||
-        (pool && size > pool->size_max - pool->attributes[CU_MEMPOOL_ATTR_USED_MEM_CURRENT]) ||
-        !(*allocation = malloc(sizeof **allocation)))
+    if (size > DEVICE_MEMORY - used || !(*allocation = malloc(sizeof **allocation)))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    **allocation = (Allocation){-1, size, 1, pool};
+    **allocation = (Allocation){-1, size, 1};
     used += size;
-    if (pool) {
-        pool->references++;
-        pool_count(pool, size);
-    }
     return CUDA_SUCCESS;
 }
 
@@ -93,10 +60,6 @@ static void allocation_release(Allocation *allocation) {
     if (--allocation->references)
         return;
     used -= allocation->size;
-    if (allocation->pool) {
-        pool_count(allocation->pool, -allocation->size);
-        pool_release(allocation->pool);
-    }
     free(allocation);
 }
 
@@ -176,7 +139,7 @@ static CUresult address_free(CUdeviceptr address, size_t size) {
 static CUresult slab_adopt(CUmemGenericAllocationHandle *handle, int fd, size_t size) {
     LOCK_SCOPE();
     Allocation *slab = NULL;
-    CUresult result = fd < 0 ? CUDA_ERROR_OUT_OF_MEMORY : allocation_create(size, NULL, &slab);
+    CUresult result = fd < 0 ? CUDA_ERROR_OUT_OF_MEMORY : allocation_create(size, &slab);
     if (result) {
         fd_close(&fd);
         return result;
@@ -270,11 +233,10 @@ static CUresult host_address(CUdeviceptr *address, void *memory, unsigned flags)
     return fault_result();
 }
 
-static CUresult anonymous_allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool,
-                                   CUstream stream) {
+static CUresult managed_allocate(CUdeviceptr *address, size_t size, unsigned flags) {
     LOCK_SCOPE();
     Allocation *allocation = NULL;
-    CUresult result = allocation_create(size, pool, &allocation);
+    CUresult result = allocation_create(size, &allocation);
     if (result)
         return result;
     result = mapping_create(address, size, allocation);
@@ -282,76 +244,13 @@ static CUresult anonymous_allocate(CUdeviceptr *address, size_t size, CUmemoryPo
     return result;
 }
 
-static CUresult managed_allocate(CUdeviceptr *address, size_t size, unsigned flags) {
-    return anonymous_allocate(address, size, NULL, NULL);
-}
-
-static CUresult anonymous_free(CUdeviceptr address) {
+static CUresult managed_free(CUdeviceptr address) {
     LOCK_SCOPE();
     Mapping *mapping = mapping_find(address, 1);
     if (!mapping || mapping->address != address)
         return CUDA_ERROR_INVALID_VALUE;
     munmap(pointer_from(address), mapping->size);
     mapping_forget(mapping);
-    return fault_result();
-}
-
-static void free_run(Task *task) {
-    anonymous_free(((FreeTask *)task)->address);
-}
-
-static CUresult free_submit(CUdeviceptr address, CUstream stream) {
-    FreeTask task = {{free_run}, address};
-    return stream_submit(stream, task_clone(&task.task, sizeof task));
-}
-
-static CUresult pool_create(CUmemoryPool *pool, const CUmemPoolProps *properties) {
-    CUresult result = fault_result();
-    if (result)
-        return result;
-    if (!(*pool = malloc(sizeof **pool)))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    **pool = (struct CUmemPoolHandle_st){
-        .attributes = {[CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES] = 1,
-                       [CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC] = 1,
-                       [CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES] = 1},
-        .size_max = properties->maxSize ? properties->maxSize : DEVICE_MEMORY,
-        .references = 1};
-    return CUDA_SUCCESS;
-}
-
-static CUresult pool_destroy(CUmemoryPool pool) {
-    LOCK_SCOPE();
-    pool_release(pool);
-    return fault_result();
-}
-
-static CUresult pool_trim(CUmemoryPool pool, size_t keep) {
-    return fault_result();
-}
-
-static CUresult pool_get(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
-    LOCK_SCOPE();
-    if (attribute == 0 || attribute >= COUNT_OF(pool->attributes))
-        return CUDA_ERROR_INVALID_VALUE;
-    if (attribute < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
-        *(int *)value = (int)pool->attributes[attribute];
-    else
-        *(uint64_t *)value = pool->attributes[attribute];
-    return fault_result();
-}
-
-static CUresult pool_set(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
-    LOCK_SCOPE();
-    bool high = attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH ||
-                attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH;
-    if (attribute > 0 && attribute < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
-        pool->attributes[attribute] = *(int *)value != 0;
-    else if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD || (high && *(uint64_t *)value == 0))
-        pool->attributes[attribute] = *(uint64_t *)value;
-    else
-        return CUDA_ERROR_INVALID_VALUE;
-    pool_count(pool, 0);
     return fault_result();
 }
 
@@ -370,12 +269,5 @@ void memory_fill(Driver *driver) {
     driver->cuMemHostUnregister = host_unregister;
     driver->cuMemHostGetDevicePointer = host_address;
     driver->cuMemAllocManaged = managed_allocate;
-    driver->cuMemFree = anonymous_free;
-    driver->cuMemAllocFromPoolAsync = anonymous_allocate;
-    driver->cuMemFreeAsync = free_submit;
-    driver->cuMemPoolCreate = pool_create;
-    driver->cuMemPoolDestroy = pool_destroy;
-    driver->cuMemPoolTrimTo = pool_trim;
-    driver->cuMemPoolGetAttribute = pool_get;
-    driver->cuMemPoolSetAttribute = pool_set;
+    driver->cuMemFree = managed_free;
 }

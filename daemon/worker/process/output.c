@@ -49,7 +49,7 @@ static void listener_append(Listener *listener, const char *text, size_t size) {
  */
 static bool listener_may_have_overflowed(const Listener *listener) {
     size_t lines = 0;
-    for (size_t i = 0; i < listener->size; i++)
+    for (size_t i = 0; listener->text && i < listener->size; i++)
         lines += listener->text[i] == '\n';
     return listener->output->device_overwrites &&
            (lines >= DEVICE_LINES || listener->size >= DEVICE_BYTES);

@@ -112,13 +112,15 @@ void client_end(Client *client, const Message *message, bool begun) {
             link_flush(&client->link);
             atomic_store(&client->busy, false);
             link_sleep(&client->link, -1);
-        } else if (status == LINK_OK && document_unpack(&client->document, frame, &error) &&
-                   message_decode(&client->document.root, &next, &error)) {
-            reply_verdict(client, &next, &verdict);
-        } else if (status != LINK_DROPPED) {
-            roster_park(client);
-        } else if (message_decode_head(frame, &next)) {
-            reply_verdict(client, &next, &verdict);
+            continue;
         }
+        bool is_call = status == LINK_DROPPED
+                           ? message_decode_head(frame, &next)
+                           : status == LINK_OK &&
+                                 document_unpack(&client->document, frame, &error) &&
+                                 message_decode(&client->document.root, &next, &error);
+        if (!is_call)
+            roster_park(client);
+        reply_verdict(client, &next, &verdict);
     }
 }
