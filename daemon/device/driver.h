@@ -32,8 +32,6 @@
     X(cuFuncLoad) \
     X(cuLaunchKernelEx) X(cuOccupancyMaxPotentialBlockSize) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
-    X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolTrimTo) X(cuMemPoolGetAttribute) \
-    X(cuMemPoolSetAttribute) X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) \
     X(cuMemAllocManaged) X(cuMemFree) X(cuMemAdvise) X(cuMemPrefetchAsync) \
     X(cuMemRangeGetAttribute) X(cuPointerGetAttribute) X(cuPointerSetAttribute) \
     X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphAddKernelNode) X(cuGraphInstantiateWithFlags) \
