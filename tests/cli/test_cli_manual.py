@@ -54,9 +54,7 @@ def test_the_header_serves_cpp(root: Path, build: Path, daemon: Any, tmp_path: P
 
 
 def test_the_library_exports_only_its_header(root: Path, build: Path) -> None:
-    headers = "".join(
-        (root / "client/include" / name).read_text() for name in ("kiln.h", "kiln_signal.h")
-    )
+    headers = "".join(header.read_text() for header in (root / "client/include").glob("*.h"))
     declared = set(re.findall(r"^KILN_API [^(]*?(\w+)\(", headers, re.MULTILINE))
     symbols = output_of(["nm", "-D", "--defined-only", build / "lib/libkiln.so"])
     assert set(re.findall(r" [^A] (\w+)", symbols)) == declared
