@@ -9,17 +9,31 @@
 enum {
     PIECE_SIZE = 256 << 10,
     THREAD_SIZE = 1 << 20, /* a smaller share is copied sooner than a thread starts */
+    POLL_NS = 1000000,
+    NAP_NS = 2000000,
 };
 
-/* Waits for a piece. False once there will be no more. */
+/*
+ * Waits for a piece. False once there will be no more. Waking a thread takes longer than a part of
+ * a fast search, so it polls at first.
+ */
 static bool piece_take(Copier *copier, size_t *from, size_t *to) {
-    pthread_mutex_lock(&copier->lock);
-    while (copier->taken == copier->allowed && !copier->closing)
-        pthread_cond_wait(&copier->changed, &copier->lock);
-    *from = copier->taken;
-    *to = copier->taken = min_u64(*from + PIECE_SIZE, copier->allowed);
-    pthread_mutex_unlock(&copier->lock);
-    return *from < *to;
+    for (uint64_t since = now_ns();;) {
+        bool closing = atomic_load(&copier->closing);
+        *from = atomic_load(&copier->taken);
+        *to = min_u64(*from + PIECE_SIZE, atomic_load(&copier->allowed));
+        if (*from < *to) {
+            if (atomic_compare_exchange_weak(&copier->taken, from, *to))
+                return true;
+        } else if (closing) {
+            return false;
+        } else if (now_ns() - since < POLL_NS) {
+            cpu_relax();
+        } else {
+            nanosleep(&(struct timespec){.tv_nsec = (long)min_u64((now_ns() - since) / 16, NAP_NS)},
+                      NULL);
+        }
+    }
 }
 
 static void *pieces_copy(void *argument) {
@@ -55,8 +69,7 @@ void copier_start(Copier *copier, Copy copy) {
     size_t total = copy.rows * copy.row_size;
     *copier =
         (Copier){copy.stride == copy.row_size ? (Copy){copy.to, copy.from, 1, total, total} : copy,
-                 .busy = true, .threads = (unsigned)min_u64(total / THREAD_SIZE, COPIER_THREADS),
-                 .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+                 .busy = true, .threads = (unsigned)min_u64(total / THREAD_SIZE, COPIER_THREADS)};
     cpu_set_t cores;
     if (copier->threads && sched_getaffinity(0, sizeof cores, &cores) == 0)
         copier->threads = (unsigned)min_u64(copier->threads, (uint64_t)CPU_COUNT(&cores) - 1);
@@ -73,17 +86,14 @@ void copier_start(Copier *copier, Copy copy) {
 }
 
 void copier_allow(Copier *copier, size_t size, bool last) {
-    pthread_mutex_lock(&copier->lock);
-    copier->allowed = max_u64(copier->allowed, size);
-    copier->closing = last;
-    pthread_mutex_unlock(&copier->lock);
-    pthread_cond_broadcast(&copier->changed);
+    atomic_store(&copier->allowed, size);
+    atomic_store(&copier->closing, last);
 }
 
 void copier_finish(Copier *copier) {
     if (!copier->busy)
         return;
-    copier_allow(copier, 0, true);
+    atomic_store(&copier->closing, true);
     pieces_copy(copier);
     if (copier->threads)
         pthread_join(copier->leader, NULL);

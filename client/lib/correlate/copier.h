@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -20,10 +21,8 @@ typedef struct {
     bool busy;
     unsigned threads;
     pthread_t leader;
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t changed;
-    size_t taken, allowed; /* bytes that some thread has taken on, and that may be */
-    bool closing;
+    atomic_size_t taken, allowed; /* bytes that some thread has taken on, and that may be */
+    atomic_bool closing;
 } Copier;
 
 /*

@@ -185,8 +185,15 @@ static bool group_fuse(Stack *stack, Error *error) {
     SeriesParams *params = &stack->params;
     uint64_t pairs = divide_up(params->count, 2);
     uint64_t rows = pairs * params->signal.count;
+    uint32_t threads = params->n >> FUSED_LOG_POINTS;
+    ProgramLaunch interleave = {.kernel = "interleave",
+                                .blame = "correlate",
+                                .blocks = rows * params->n / (2 * threads),
+                                .threads = threads,
+                                .parameter = params};
     if (!stack_launch(stack, "series_templates_paired", rows * params->n, error) ||
-        !transform_rows(params->padded, params->n, rows, stack->stream, error))
+        !transform_rows(params->padded, params->n, rows, stack->stream, error) ||
+        !program_launch(stack->fused, interleave, stack->stream, error))
         return false;
     uint64_t tiles = divide_up(params->blocks, TILE_BLOCKS);
     uint64_t step =
@@ -197,7 +204,7 @@ static bool group_fuse(Stack *stack, Error *error) {
         ProgramLaunch launch = {.kernel = "stack",
                                 .blame = "correlate",
                                 .blocks = min_u64(step, tiles - first) * pairs * TILE_BLOCKS,
-                                .threads = params->n >> FUSED_LOG_POINTS,
+                                .threads = threads,
                                 .shared = fused_shared(params->n),
                                 .parameter = params};
         if (!task_check(stream_task(stack->stream), now_ns(), error) ||
