@@ -23,6 +23,10 @@ static Value job_of(Daemon *daemon, uint64_t client) {
     return value_find_u64(daemon_stats(daemon), "jobs", "client", client);
 }
 
+static double gpu_seconds(Daemon *daemon, uint64_t client) {
+    return map_f64(value_find_u64(daemon_stats(daemon), "clients", "id", client), "gpu_s");
+}
+
 TEST(a_running_kernel_is_listed_with_its_time_and_memory) {
     Client *c = client_open(.name = "lister");
     uint64_t id = client_id(c->k);
@@ -31,20 +35,23 @@ TEST(a_running_kernel_is_listed_with_its_time_and_memory) {
     assert_null(job_of(*state, id));
     uint64_t start = now_ns();
     Hold hold = hold_start(c, NULL);
+    uint64_t started = now_ns();
+    double before = gpu_seconds(*state, id);
     Value job = job_of(*state, id);
     uint64_t job_id = map_u64(job, "id");
     check_text(value_show(job), "lister", "hold", "running");
     check_int(map_u64(job, "pid"), ==, getpid());
 
-    wait_until(map_f64(value_find_u64(daemon_stats(*state), "clients", "id", id), "gpu_s") > 0.2);
+    wait_until(gpu_seconds(*state, id) > before + 0.2);
     Value client = value_find_u64(daemon_stats(*state), "clients", "id", id);
     check_int(map_u64(client, "device_memory"), >=, 40 * MIB);
     check_int(map_u64(client, "pinned_memory"), >, 0);
-    check_int(map_f64(client, "gpu_s") * 1e9, <, now_ns() - start + NS_PER_S / 2);
+    check_int((map_f64(client, "gpu_s") - before) * 1e9, <, now_ns() - start + NS_PER_S / 2);
+    uint64_t at_least = now_ns() - started;
     job = value_find_u64(test_call(c->k, "jobs", "{}"), "jobs", "client", id);
     check_int(map_u64(job, "id"), ==, job_id);
     check_int(map_f64(job, "seconds") * 1e9, <=, now_ns() - start);
-    check_int(map_f64(job, "seconds") * 1e3, >, 50);
+    check_int(map_f64(job, "seconds") * 1e9, >=, at_least);
 
     hold_release(hold);
     kiln_ok(c->k, kiln_sync(c->k));
