@@ -172,6 +172,21 @@ static bool real_write(Scalar type, double value, void *out, Error *error) {
            fail(error, ERR_BAD_ARGUMENT, "%g is out of range for %s", value, scalar_name(type));
 }
 
+/* Whatever is at most half of a type's least value would be rounded to zero. */
+static bool vanishing_check(Scalar type, const Number *number, Error *error) {
+    if (number->kind < NUMBER_REAL || type.size == sizeof(double))
+        return true;
+    double magnitude = fabs(number->real);
+    if (number->kind == NUMBER_COMPLEX && fabs(number->imaginary) > magnitude)
+        magnitude = fabs(number->imaginary);
+    double lost = type.size == sizeof(float) ? 0x1p-150 : 0x1p-25;
+    if (type.kind == 'B')
+        lost = 0x1p-134;
+    return !(magnitude > 0 && magnitude <= lost) ||
+           fail(error, ERR_BAD_ARGUMENT, "%g is too small for %s, and would become 0", magnitude,
+                scalar_name(type));
+}
+
 /* A type of kind 0 has no known sign, and takes the values of both. */
 static bool integer_check(Scalar type, const Number *number, Error *error) {
     uint64_t most = type.kind == 'b' ? 1 : UINT64_MAX >> (64 - 8 * type.size);
@@ -211,6 +226,8 @@ bool param_convert(const Param *param, const Number *number, void *out, Error *e
     if (number->size && number->size != param->size)
         return number_refuse(param, number, error);
     Scalar real = param_real_type(param, number);
+    if (real.kind && !number->may_vanish && !vanishing_check(real, number, error))
+        return false;
     if (real.kind && scalar_name(real) && number->kind == NUMBER_COMPLEX)
         return real_write(real, number->real, out, error) &&
                real_write(real, number->imaginary, (char *)out + real.size, error);

@@ -41,6 +41,7 @@ typedef struct {
     uint64_t bits; /* a bool, or an integer in two's complement */
     double real, imaginary;
     const char *name; /* its type for messages, such as "f64"; may be NULL */
+    bool may_vanish;  /* it may be rounded to zero, as an element among larger ones may */
 } Number;
 
 /* Names such as "f32". No scalar has no name, and an unknown name gives no scalar. */

@@ -60,9 +60,19 @@ static void out_parse(Argument *argument, char *rest) {
     argument->out = rest;
 }
 
+/* Takes "TYPE:" off the front of a word. */
+static const DataType *type_take(char **text) {
+    size_t size = strcspn(*text, ":");
+    const DataType *type = (*text)[size] ? type_find((Str){*text, size}) : NULL;
+    if (type)
+        *text += size + 1;
+    return type;
+}
+
 /* Either name may hold a colon, so the input is the longest beginning that names a file. */
 static void inout_parse(Argument *argument, char *rest) {
-    argument->out = rest;
+    const DataType *type = type_take(&rest);
+    argument->body = argument->out = rest;
     for (char *colon, *cut = NULL; !file_exists(rest) && (colon = strrchr(rest, ':'));
          cut = colon) {
         if (cut)
@@ -75,6 +85,8 @@ static void inout_parse(Argument *argument, char *rest) {
         cli_die(EXIT_USAGE, "%s is a pipe; name a file for the result, as in inout:%s:Y.npy", rest,
                 rest);
     argument->array = npy_read(rest);
+    if (type)
+        array_convert(&argument->array, type, rest);
 }
 
 /* Takes "PREFIX:" off the front of a word. */
@@ -88,9 +100,8 @@ static bool prefix_take(char **text, const char *prefix) {
 
 /* A word that may begin with a type: a number, or an array that is to be converted. */
 static void value_parse(Argument *argument, char *text) {
-    Str prefix = {text, strchr(text, ':') ? strcspn(text, ":") : 0};
-    argument->type = type_find(prefix);
-    argument->body = argument->type ? text + prefix.size + 1 : text;
+    argument->type = type_take(&text);
+    argument->body = text;
     Number number;
     if (number_parse(argument->body, false, &number)) {
         argument->kind = ARGUMENT_NUMBER;
@@ -183,11 +194,12 @@ static void elements_check(const Argument *argument, const Param *param) {
         return;
     const DataType *wanted = type_of((char)(type->kind == 'c' ? 'c' : param->scalar.kind),
                                      (uint64_t)param->scalar.size * (type->kind == 'c' ? 2 : 1));
-    if (wanted && argument->kind == ARGUMENT_ARRAY && !argument->out)
-        cli_die(EXIT_USAGE, "argument '%s': %s; %s:%s converts it, and view:%s passes its bytes",
-                argument->word, error.message, wanted->name, argument->body, argument->body);
-    cli_die(EXIT_USAGE, "argument '%s': %s; view:%s passes its bytes as they are", argument->word,
-            error.message, argument->word);
+    if (wanted && argument->kind == ARGUMENT_ARRAY && argument->body)
+        cli_die(EXIT_USAGE,
+                "argument '%s': %s; %s:%s converts it, and view: in front passes its bytes",
+                argument->word, error.message, wanted->name, argument->body);
+    cli_die(EXIT_USAGE, "argument '%s': %s; use that type, or put view: in front to pass its bytes",
+            argument->word, error.message);
 }
 
 kiln_arg argument_upload(kiln *k, Argument *argument, const Param *param) {

@@ -175,6 +175,7 @@ void array_convert(Array *array, const DataType *type, const char *path) {
     Error error = {0};
     for (uint64_t i = 0; i < count; i++) {
         Number number = array_number(array, i, type);
+        number.may_vanish = true;
         if (!param_convert(&param, &number, values + i * type->size, &error))
             cli_die(EXIT_USAGE, "%s cannot become %s: element %" PRIu64 ": %s", path, type->numpy,
                     i, error.message);

@@ -79,32 +79,39 @@ static bool argument_is_array(const Argument *argument) {
     return argument->kind == ARGUMENT_ARRAY || argument->kind == ARGUMENT_NAMED;
 }
 
+static bool run_has_arrays(const Run *run) {
+    for (size_t i = 0; i < run->count; i++)
+        if (argument_is_array(&run->arguments[i]))
+            return true;
+    return false;
+}
+
 /*
- * The number of elements that the arrays share. An array of one element, such as a total, does not
- * count. A thread too many would write past an array, and one too few would skip an element.
+ * The number of elements that the arrays share. A thread too many would write past an array, and
+ * one too few would skip an element.
  */
 static uint64_t threads_count(const Run *run) {
     const Argument *first = NULL;
     uint64_t threads = 1;
     for (size_t i = 0; i < run->count; i++) {
         const Argument *argument = &run->arguments[i];
-        uint64_t count = 1;
-        if (argument_is_array(argument) && !argument_count(argument, &run->params[i], &count))
+        uint64_t count = 0;
+        if (!argument_is_array(argument))
+            continue;
+        if (!argument_count(argument, &run->params[i], &count))
             cli_die(
                 EXIT_USAGE,
                 "cannot tell how many elements the kernel sees in '%s'; give --grid and --block",
                 argument->word);
         if (count == 0)
             cli_die(EXIT_USAGE, "'%s' has no element; give --grid and --block", argument->word);
-        if (count > 1 && first && count != threads)
+        if (first && count != threads)
             cli_die(EXIT_USAGE,
                     "'%s' has %" PRIu64 " elements and '%s' has %" PRIu64
                     ", so the number of threads is open; give --grid and --block",
                     first->word, threads, argument->word, count);
-        if (count > 1) {
-            first = argument;
-            threads = count;
-        }
+        first = argument;
+        threads = count;
     }
     return threads;
 }
@@ -149,10 +156,7 @@ static void shape_exact(kiln *k, const kiln_kernel *kernel, const Run *run, kiln
         *block = kiln_dim1(is_free ? block_dividing(threads, most) : most);
     }
     uint64_t blocks = (threads - 1) / block->x + 1;
-    bool has_arrays = false;
-    for (size_t i = 0; i < run->count; i++)
-        has_arrays |= argument_is_array(&run->arguments[i]);
-    if (has_arrays && threads % block->x)
+    if (run_has_arrays(run) && threads % block->x)
         cli_die(EXIT_USAGE,
                 "%" PRIu64 " elements do not fill blocks of %u threads; if the kernel checks its "
                 "index, give --grid %" PRIu64 " --block %u",
@@ -161,7 +165,7 @@ static void shape_exact(kiln *k, const kiln_kernel *kernel, const Run *run, kiln
 }
 
 /* With --grid alone, a block has a thread for each element of the largest array, up to 256. */
-static kiln_dim block_for_grid(const kiln_kernel *kernel, const Run *run) {
+static kiln_dim block_for_grid(const kiln_kernel *kernel, const Run *run, kiln_dim grid) {
     uint64_t largest = 1;
     for (size_t i = 0; i < run->count; i++) {
         const Argument *argument = &run->arguments[i];
@@ -173,7 +177,13 @@ static kiln_dim block_for_grid(const kiln_kernel *kernel, const Run *run) {
                     argument->word);
         largest = max_u64(largest, count);
     }
-    return kiln_dim1((uint32_t)min_u64(largest, block_most(kernel)));
+    uint32_t size = (uint32_t)min_u64(largest, block_most(kernel));
+    if (run_has_arrays(run) && (double)grid.x * grid.y * grid.z * size > (double)largest)
+        cli_die(EXIT_USAGE,
+                "with blocks of %u, this --grid has more threads than the largest array's %" PRIu64
+                " elements; give --block",
+                size, largest);
+    return kiln_dim1(size);
 }
 
 /* No file is replaced unless all of them are whole. */
@@ -234,7 +244,7 @@ static void run_perform(Run *run) {
     if (!run->grid)
         shape_exact(k, kernel, run, &grid, &block);
     else if (!run->block)
-        block = block_for_grid(kernel, run);
+        block = block_for_grid(kernel, run, grid);
     kiln_launch_options options = {sizeof options, .shared = (uint32_t)run->shared,
                                    .timeout_ms = (uint32_t)run->timeout_ms,
                                    .cooperative = run->cooperative};
@@ -272,7 +282,7 @@ int run_main(int argc, char **argv) {
         "  X.npy                     a pointer to the array; a pipe or - serves as a file\n"
         "  TYPE:X.npy                the same, converted to that type\n"
         "  out:Y.npy:TYPE:SHAPE      a zeroed array, such as f32:16x1024, saved afterwards\n"
-        "  inout:X.npy[:Y.npy]       the array, saved afterwards in place or as Y.npy\n"
+        "  inout:[TYPE:]X.npy[:Y]    the array, saved afterwards in place or as Y\n"
         "  bytes:X.npy               the array by value, for a struct or vector\n"
         "  @NAME                     a named buffer\n"
         "  view:ARGUMENT             an array whose bytes the kernel may read as another type",

@@ -48,6 +48,9 @@ def test_the_refusal_offers_a_conversion_and_a_view(kiln: Shell) -> None:
     for source in ("f32:x.npy", "view:bits.npy"):
         kiln(*RUN, "copy", source, "out:y.npy:f32:2")
         assert kiln.load("y").tolist() == [1.5, -2]
+    assert "f32:x.npy converts it" in kiln.refuses(*RUN, "twice", "inout:x.npy:y.npy")
+    kiln(*RUN, "twice", "inout:f32:x.npy:y.npy")
+    assert kiln.load("y").tolist() == [3, -4]
 
 
 def test_signs_vectors_structs_and_bytes_pass(kiln: Shell) -> None:
@@ -135,7 +138,9 @@ def test_a_named_buffer_keeps_its_type(kiln: Shell) -> None:
         ("twice out:x.npy:f32:0", "no element"),
         ("swap out:x.npy:f32:3", "how many elements"),
         ("points out:x.npy:f32:4 0 0", "how many elements"),
-        ("total out:x.npy:f32:1000 out:y.npy:f32:1 1000", "--grid 4 --block 256"),
+        ("total out:x.npy:f32:1000 out:y.npy:f32:1000 1000", "--grid 4 --block 256"),
+        ("copy out:x.npy:f32:300 out:y.npy:f32:1", "has 300 elements"),
+        ("twice -g 2 out:x.npy:f32:300", "give --block"),
     ],
 )
 def test_an_open_number_of_threads_is_asked_for(kiln: Shell, words: str, complaint: str) -> None:
@@ -143,10 +148,10 @@ def test_an_open_number_of_threads_is_asked_for(kiln: Shell, words: str, complai
     assert not (kiln.folder / "x.npy").exists()
 
 
-def test_a_total_does_not_count_as_an_array(kiln: Shell) -> None:
-    kiln.save(x=np.arange(1024, dtype=np.float32))
-    kiln(*RUN, "total", "x.npy", "out:sum.npy:f32:1", 1024)
-    assert kiln.load("sum").tolist() == [1023 * 512]
+def test_a_given_shape_is_taken_as_it_is(kiln: Shell) -> None:
+    kiln.save(x=np.arange(1000, dtype=np.float32))
+    kiln(*RUN, "total", "-g", 4, "-b", 256, "x.npy", "out:sum.npy:f32:1", 1000)
+    assert kiln.load("sum").tolist() == [999 * 500]
 
 
 @pytest.mark.parametrize(

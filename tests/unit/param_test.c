@@ -78,13 +78,17 @@ TEST(a_value_must_fit_its_parameter) {
     refused(INT, whole(1LL << 31, 0), "2147483648 is out of range for i32");
     refused(HALF, real(65520, 0), "out of range for f16");
     refused(HALF, real(1e300, 0), "out of range for f16");
+    check_int(converted(HALF, real(3e-8, 0)), ==, 1);
+    check_int(converted(FLOAT2, pair(1e-60, 2, 0)), ==, 0x4000000000000000);
+    refused(HALF, real(1e-8, 0), "too small for f16");
+    refused(FLOAT, real(-1e-50, 0), "too small for f32");
     refused(BFLOAT, real(3.4e38, 0), "out of range for bf16");
     refused(FLOAT2, pair(0, 1e39, 0), "out of range for f32");
 }
 
 TEST(a_bfloat16_is_the_nearest_to_its_value) {
     for (int round = 0; round < 2000; round++) {
-        uint32_t bits = (uint32_t)random_below(0x7f000000);
+        uint32_t bits = 0x10000 + (uint32_t)random_below(0x7f000000);
         float value;
         memcpy(&value, &bits, sizeof value);
         check_int(converted(BFLOAT, real(value, 0)), ==, (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
