@@ -53,10 +53,12 @@ enum { BUILD_KEY_SIZE = 32, BUILD_REQUEST_SIZE_MAX = 64 << 20, BUILD_RESULT_SIZE
 /*
  * A kernel or a global. `name` is the symbol as the source spells it, without parameters. `params`
  * describes a kernel's as proto/param.h does, but without sizes and offsets; it is absent where
- * nothing is known. Globals are those that a kernel or the host can write.
+ * nothing is known. Globals are those that a kernel or the host can write, and `scalar` names the
+ * type of number that one is made of.
  */
 #define ARTIFACT_SYMBOL_FIELDS(F) \
-    F(symbol, STR, REQUIRED) F(name, STR, REQUIRED) F(params, ARRAY, OPTIONAL)
+    F(symbol, STR, REQUIRED) F(name, STR, REQUIRED) F(params, ARRAY, OPTIONAL) \
+    F(scalar, STR, OPTIONAL)
 // clang-format on
 
 FIELDS(BuildRequest, build_request, BUILD_REQUEST_FIELDS)

@@ -173,8 +173,9 @@ static bool whole_link(Build *build, Error *error) {
     return true;
 }
 
-/* LTO-IR does not list its kernels, so its source is asked about all that the module has. */
-static bool source_find_types(Source *source, const Code *code, const Cubin *whole, Error *error) {
+/* LTO-IR does not list its symbols, so its source is asked about all that the module has. */
+static bool source_find_types(Source *source, const Code *code, const Cubin *whole,
+                              const Words *all_globals, Error *error) {
     CLEANUP(ptx_module_free) PtxModule module = {0};
     Words kernels = {0};
     if (!ptx_inspect(code->ptx, &module, error))
@@ -185,7 +186,15 @@ static bool source_find_types(Source *source, const Code *code, const Cubin *who
     for (size_t i = 0; !code->ptx.size && i < whole->symbol_count; i++)
         if (cubin_symbol_kind(whole, &whole->symbols[i]) == SYMBOL_KERNEL)
             words_add(&kernels, cubin_symbol_name(whole, &whole->symbols[i]).data);
-    return signatures_complete(source, code->target, &kernels, error);
+    Words globals = {0};
+    for (size_t i = 0; i < all_globals->count; i++) {
+        bool own = !code->ptx.size;
+        for (size_t j = 0; j < module.variable_count; j++)
+            own |= str_is(module.variables[j].symbol, all_globals->items[i]);
+        if (own)
+            words_add(&globals, all_globals->items[i]);
+    }
+    return signatures_complete(source, code->target, &kernels, &globals, error);
 }
 
 static bool whole_describe(const Build *build, Pack *artifact, Error *error) {
@@ -198,9 +207,10 @@ static bool whole_describe(const Build *build, Pack *artifact, Error *error) {
         ok = ptx_inspect(build->inputs[i].ptx, &origin.declared, error);
     Cubin cubin;
     ok = ok && cubin_open(build->whole.cubin, &cubin, error);
+    Words globals = ok && build_is_typed(build) ? describe_globals(&cubin, &origin) : (Words){0};
     for (size_t i = 0; ok && build_is_typed(build) && i < build->count; i++)
         ok = !build->sources[i].text ||
-             source_find_types(&build->sources[i], &build->inputs[i], &cubin, error);
+             source_find_types(&build->sources[i], &build->inputs[i], &cubin, &globals, error);
     ok = ok && describe_module(&cubin, &origin, artifact, error);
     ptx_module_free(&origin.declared);
     return ok;

@@ -12,13 +12,17 @@ static const PtxKernel *kernel_declared(const PtxModule *ptx, Str symbol) {
     return NULL;
 }
 
+static const char *type_learned(const Origin *origin, Str symbol) {
+    const char *type = NULL;
+    for (size_t i = 0; i < origin->count && !type; i++)
+        type = signatures_find(&origin->sources[i], symbol);
+    return type;
+}
+
 /* What NVRTC said is exact. Otherwise a mangled symbol tells the types, in any kind of input. */
 static const char *kernel_parameters(const Origin *origin, Str symbol) {
-    for (size_t i = 0; i < origin->count; i++) {
-        const char *list = signatures_find(&origin->sources[i], symbol);
-        if (list)
-            return list;
-    }
+    if (type_learned(origin, symbol))
+        return type_learned(origin, symbol);
     CLEANUP(pointer_free) char *signature = symbol_signature(symbol);
     const char *list = signature ? signature_parameters(signature) : NULL;
     return list ? process_copy(str_from(list)) : NULL;
@@ -37,6 +41,15 @@ static void kernel_pack(Pack *pack, const Origin *origin, Str symbol) {
     const PtxKernel *declared = kernel_declared(&origin->declared, symbol);
     symbol_open(pack, symbol);
     params_pack(pack, kernel_parameters(origin, symbol), declared);
+    pack_end(pack);
+}
+
+static void global_pack(Pack *pack, const Origin *origin, Str symbol) {
+    const char *type = type_learned(origin, symbol);
+    const char *scalar = type ? scalar_name(variable_scalar(type)) : NULL;
+    symbol_open(pack, symbol);
+    if (scalar)
+        pack_text(pack, "scalar", scalar);
     pack_end(pack);
 }
 
@@ -82,6 +95,14 @@ static bool symbol_is_global(const Cubin *cubin, const CubinSymbol *symbol, cons
              constant_is_folded(origin->sources, origin->ptx, name));
 }
 
+Words describe_globals(const Cubin *cubin, const Origin *origin) {
+    Words symbols = {0};
+    for (size_t i = 0; i < cubin->symbol_count; i++)
+        if (symbol_is_global(cubin, &cubin->symbols[i], origin))
+            words_add(&symbols, cubin_symbol_name(cubin, &cubin->symbols[i]).data);
+    return symbols;
+}
+
 bool describe_module(const Cubin *cubin, const Origin *origin, Pack *artifact, Error *error) {
     const CubinSymbol *end = cubin->symbols + cubin->symbol_count;
     bool prints = false;
@@ -97,10 +118,8 @@ bool describe_module(const Cubin *cubin, const Origin *origin, Pack *artifact, E
     pack_end(artifact);
     pack_array(artifact, "globals");
     for (const CubinSymbol *symbol = cubin->symbols; symbol < end; symbol++)
-        if (symbol_is_global(cubin, symbol, origin)) {
-            symbol_open(artifact, cubin_symbol_name(cubin, symbol));
-            pack_end(artifact);
-        }
+        if (symbol_is_global(cubin, symbol, origin))
+            global_pack(artifact, origin, cubin_symbol_name(cubin, symbol));
     pack_end(artifact);
     pack_bool(artifact, "prints", prints);
     return true;

@@ -15,5 +15,7 @@ typedef struct {
     Str ptx;
 } Origin;
 
+/* The symbols of the variables that the module will list as its globals. */
+Words describe_globals(const Cubin *cubin, const Origin *origin);
 /* Adds `kernels`, `globals` and `prints`, or refuses a module that cannot be served. */
 bool describe_module(const Cubin *cubin, const Origin *origin, Pack *artifact, Error *error);

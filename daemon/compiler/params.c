@@ -128,3 +128,14 @@ void params_pack(Pack *pack, const char *list, const PtxKernel *declared) {
     }
     pack_end(pack);
 }
+
+Scalar variable_scalar(const char *reference) {
+    Str type = str_from(reference);
+    const char *rows = strstr(reference, " (&) [");
+    if (rows)
+        type.size = (size_t)(rows - reference);
+    text_take_end(&type, "&");
+    Param pointer = {0};
+    type_read(str_from(process_format("%s*", process_copy(type))), &pointer);
+    return pointer.scalar;
+}

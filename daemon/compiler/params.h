@@ -9,3 +9,5 @@
  * demangler's text, such as "(float const*, int)".
  */
 void params_pack(Pack *pack, const char *list, const PtxKernel *declared);
+/* What a variable is made of, given a reference to its type. It is no scalar for a struct. */
+Scalar variable_scalar(const char *reference);

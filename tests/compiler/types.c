@@ -100,6 +100,24 @@ TEST(a_kernel_may_share_its_name_with_a_device_function) {
     assert_string_equal(scalars_of(artifact, "scale"), "*f64");
 }
 
+TEST(globals_tell_what_they_are_made_of) {
+    static const char *const rows[][2] = {
+        {"weights", "f32"}, {"ns::hidden", "f64"}, {"grid", "i16"}, {"taps", "f32"},
+        {"where", "u64"},   {"text", ""},          {"pair", ""},    {"k::calls", ""}};
+    Value artifact =
+        built(build(COMPILE(""), "__constant__ float weights[4];\n"
+                                 "namespace ns { static __device__ volatile double hidden; }\n"
+                                 "namespace { __device__ short grid[2][3]; }\n"
+                                 "__constant__ const float2 taps[1] = {{1, 2}};\n"
+                                 "__device__ float *where; __device__ char text[8];\n"
+                                 "struct Pair { int a; float b; }; __device__ Pair pair;\n"
+                                 "__global__ void k(int i) { static int calls; ns::hidden = "
+                                 "++calls + grid[i][i]++ + taps[i].x; }\n"));
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        assert_string_equal(field_text(artifact_symbol(artifact, "globals", rows[i][0]), "scalar"),
+                            rows[i][1]);
+}
+
 TEST(any_number_of_kernels_may_be_in_a_namespace) {
     const char *source = "";
     for (int i = 0; i < 130; i++)
@@ -145,6 +163,7 @@ int main(void) {
         cmocka_unit_test(every_type_is_told_by_what_it_is_made_of),
         cmocka_unit_test(macros_namespaces_and_traits_hide_nothing),
         cmocka_unit_test(a_kernel_may_share_its_name_with_a_device_function),
+        cmocka_unit_test(globals_tell_what_they_are_made_of),
         cmocka_unit_test(any_number_of_kernels_may_be_in_a_namespace),
         cmocka_unit_test(linked_sources_keep_their_types),
         cmocka_unit_test(compiled_code_has_the_types_that_its_symbols_spell),

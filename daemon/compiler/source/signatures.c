@@ -33,17 +33,18 @@ static void probes_add(Compilation *compilation, const Words *expressions) {
                   process_format(PROBE "<decltype(*(%s))>", expressions->items[i]));
 }
 
-/* The probes are the compilation's last expressions. Each is "void PROBE<void (&)(LIST)>()". */
+/* The probes are the compilation's last expressions. Each answer is "void PROBE<TYPE>()". */
 static void answers_keep(Source *source, const Words *symbols, const Compilation *compilation) {
     const char **answers = compilation->symbols.items + compilation->symbols.count - symbols->count;
     for (size_t i = 0; i < symbols->count; i++) {
         CLEANUP(pointer_free) char *answer = symbol_signature(str_from(answers[i]));
-        Str list = str_from(answer);
-        if (!text_take(&list, "void " PROBE "<void (&)"))
+        Str type = str_from(answer);
+        if (!text_take(&type, "void " PROBE "<") || !text_take_end(&type, ">()"))
             continue;
-        list.size -= strlen(">()");
-        words_add(&source->typed_kernels, symbols->items[i]);
-        words_add(&source->parameter_lists, process_copy(list));
+        /* A kernel is "void (&)(LIST)", of which the list is kept. */
+        text_take(&type, "void (&)");
+        words_add(&source->typed_symbols, symbols->items[i]);
+        words_add(&source->types, process_copy(type));
     }
 }
 
@@ -181,22 +182,34 @@ static bool declarations_find(const Source *source, Target target, const char **
     return true;
 }
 
-bool signatures_complete(Source *source, Target target, const Words *kernels, Error *error) {
-    Questions global = {0};
+bool signatures_complete(Source *source, Target target, const Words *kernels, const Words *globals,
+                         Error *error) {
+    Questions plain = {0};
     for (size_t i = 0; i < kernels->count; i++) {
         const char *symbol = kernels->items[i];
         size_t named = words_find(&source->symbols, symbol);
         if (signatures_find(source, str_from(symbol)))
             continue;
         if (named < source->symbols.count)
-            questions_add(&global, symbol, source->expressions.items[named]);
+            questions_add(&plain, symbol, source->expressions.items[named]);
         else if (!text_begins(str_from(symbol), "_Z"))
-            questions_add(&global, symbol, process_format("::%s", symbol));
+            questions_add(&plain, symbol, process_format("::%s", symbol));
     }
+    for (size_t i = 0; i < globals->count; i++) {
+        Str symbol = str_from(globals->items[i]);
+        CLEANUP(pointer_free) char *name = symbol_source_name(symbol);
+        /* A function's static variable cannot be named from outside. */
+        if (name && !text_begins(symbol, "_ZZ") && !signatures_find(source, symbol))
+            questions_add(&plain, symbol.data, process_format("&::%s", name));
+    }
+    Words unanswered = {0};
     Words hidden = {0};
     Words failed = {0};
     Questions declared = {0};
-    bool ok = questions_ask(source, target, global, &hidden, error);
+    bool ok = questions_ask(source, target, plain, &unanswered, error);
+    for (size_t i = 0; i < unanswered.count; i++)
+        if (words_find(kernels, unanswered.items[i]) < kernels->count)
+            words_add(&hidden, unanswered.items[i]);
     for (size_t i = 0; ok && i < hidden.count; i += DECLARATIONS_AT_ONCE)
         ok = declarations_find(source, target, hidden.items + i,
                                min_u64(DECLARATIONS_AT_ONCE, hidden.count - i), &declared, error);
@@ -210,6 +223,6 @@ bool signatures_complete(Source *source, Target target, const Words *kernels, Er
 }
 
 const char *signatures_find(const Source *source, Str symbol) {
-    size_t index = words_find(&source->typed_kernels, process_copy(symbol));
-    return index < source->typed_kernels.count ? source->parameter_lists.items[index] : NULL;
+    size_t index = words_find(&source->typed_symbols, process_copy(symbol));
+    return index < source->typed_symbols.count ? source->types.items[index] : NULL;
 }

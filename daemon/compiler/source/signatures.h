@@ -11,7 +11,11 @@
  * text. That spares most sources a second run.
  */
 bool signatures_compile(Source *source, Compilation *compilation, Error *error);
-/* Asks about those of a module's `kernels`, given by symbol, whose types are still unknown. */
-bool signatures_complete(Source *source, Target target, const Words *kernels, Error *error);
-/* A kernel's parameter list, such as "(float const*, int)", or NULL if it was not learned. */
+/* Asks about those of a module's kernels and globals, given by symbol, whose types are unknown. */
+bool signatures_complete(Source *source, Target target, const Words *kernels, const Words *globals,
+                         Error *error);
+/*
+ * A kernel's parameter list, such as "(float const*, int)", or a reference to a global's type, such
+ * as "float (&) [4]". NULL if it was not learned.
+ */
 const char *signatures_find(const Source *source, Str symbol);

@@ -9,8 +9,8 @@ typedef struct {
     const char *name, *text;
     Options options;
     Files files;
-    Words expressions, symbols;           /* source_compile finds the symbols */
-    Words typed_kernels, parameter_lists; /* see signatures.h */
+    Words expressions, symbols; /* source_compile finds the symbols */
+    Words typed_symbols, types; /* see signatures.h */
 } Source;
 
 /* `missing` is as in files.h. */
