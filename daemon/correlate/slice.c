@@ -39,6 +39,8 @@ static bool lists_open(Slicer *slicer, uint64_t rows, Error *error) {
     sink->cells = slicer->lists.address;
     sink->tallies = sink->cells + tallies;
     sink->totals = sink->cells + totals;
+    sink->suspect =
+        slicer->alarm ? (CUdeviceptr)slicer->alarm->word : sink->totals + offsetof(Totals, suspect);
     sink->list = sink->totals + offsetof(Report, records);
     return true;
 }
@@ -63,7 +65,8 @@ bool slicer_open(Slicer *slicer, const Correlation *correlation, uint64_t rows, 
     uint64_t pairs = rows * pairs_per_row(&correlation->pairs);
     if (range_allows_fast(correlation)) {
         range_bounds_set(correlation, &slicer->params.sink);
-        if (!engine_open(&slicer->fast, pairs, error))
+        if (!engine_open(&slicer->fast, pairs, error) ||
+            (output_is_dense(correlation->output) && !alarm_acquire(stream, &slicer->alarm, error)))
             return false;
     } else if (!engine_open_wide(&slicer->wide, pairs, error)) {
         return false;
@@ -73,6 +76,7 @@ bool slicer_open(Slicer *slicer, const Correlation *correlation, uint64_t rows, 
 
 void slicer_close(Slicer *slicer) {
     scratch_release(&slicer->lists);
+    alarm_release(slicer->alarm, slicer->stream);
     engine_close(&slicer->fast);
     engine_close(&slicer->wide);
 }
@@ -128,6 +132,22 @@ static bool report_fetch(const Slicer *slicer, Report *report, Error *error) {
            range_check(slicer->correlation, sink, &report->totals, error);
 }
 
+/* Runs the float32 kernels, and fills at least the report's `suspect`. */
+static bool slice_fast(Slicer *slicer, PairsParams params, Report *report, Error *error) {
+    if (output_has_records(params.sink.output))
+        return slice_queue(slicer, &slicer->fast, &params, error) &&
+               report_fetch(slicer, report, error);
+    report->totals = (Totals){0};
+    if (!slicer->alarm)
+        return pairs_queue(&slicer->fast, &params, error);
+    *slicer->alarm->word = 0;
+    if (!pairs_queue(&slicer->fast, &params, error) || !stream_wait(slicer->stream, error))
+        return false;
+    report->totals.suspect = *slicer->alarm->word;
+    return !report->totals.suspect ||
+           memory_clear(slicer, params.sink.totals, sizeof(Totals), error);
+}
+
 /* `params` has its gauges, which are filled unless the products are not to be normalised. */
 static bool slice_wide(Slicer *slicer, PairsParams params, Report *report, Error *error) {
     Sink *sink = &params.sink;
@@ -153,10 +173,7 @@ bool slicer_run(Slicer *slicer, Report *report, Error *error) {
     const Correlation *correlation = slicer->correlation;
     PairsParams params = slicer->params;
     bool fast = slicer->fast.run;
-    if (fast && correlation->output == OUTPUT_NONE)
-        return pairs_queue(&slicer->fast, &params, error);
-    if (fast && !(slice_queue(slicer, &slicer->fast, &params, error) &&
-                  report_fetch(slicer, report, error)))
+    if (fast && !slice_fast(slicer, params, report, error))
         return false;
     if (fast && !report->totals.suspect)
         return true;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/correlate/alarm.h"
 #include "daemon/correlate/engines/engine.h"
 
 enum { REPORT_RECORDS = 200 };
@@ -21,6 +22,7 @@ typedef struct {
     CUdeviceptr copy_to; /* if nonzero, the list of `max` is copied there as well */
     Engine fast, wide;   /* each is open once it has a `run` */
     Scratch lists;
+    Alarm *alarm; /* stands for the totals' `suspect` where there are no records to fetch */
 } Slicer;
 
 /* Prepares for a request's `rows`. Close it either way. */

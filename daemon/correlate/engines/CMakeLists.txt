@@ -1,5 +1,5 @@
 target_sources(kiln_correlate PRIVATE
-  ../distance.c ../range.c ../slice.c
+  ../alarm.c ../distance.c ../range.c ../slice.c
   chirp.c engine.c fused.c library.c mixed.c screen.c sources.c tensor.c twins.c)
 
 file(GLOB kernels CONFIGURE_DEPENDS ../kernels/*)

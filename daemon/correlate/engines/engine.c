@@ -56,7 +56,7 @@ static bool plain_run(Engine *engine, PairsParams *params, Error *error) {
     Span *span = &params->span;
     uint32_t segments = params->pairs.zip ? 1 : params->pairs.segments.count;
     uint64_t size = (uint64_t)segments * pairs_stored_bins(&params->pairs) * COMPLEX_SIZE;
-    if (engine->fused->layout.first_pass && segments > 1 && span->count >= 2 * segments &&
+    if (engine->fused->across && segments > 1 && span->count >= 2 * segments &&
         size > (uint64_t)engine->device->l2_size / 8) {
         span->across = span->first_segment ? 0 : span->count / segments;
         span->count = span->across ? span->across * segments : segments - span->first_segment;
@@ -66,19 +66,22 @@ static bool plain_run(Engine *engine, PairsParams *params, Error *error) {
 
 static bool plain_open(Engine *engine, uint64_t pairs, Error *error) {
     uint32_t n = engine->correlation->pairs.n;
-    FusedSpec spec = {MODE_PLAIN, n, n, output_is_dense(engine->correlation->output),
-                      engine->correlation->measure};
+    Path path = engine->correlation->path;
+    bool screened = path == PATH_SCREEN || (path == PATH_AUTO && screen_is_worth(engine, pairs));
+    FusedSpec spec = {MODE_PLAIN,
+                      n,
+                      n,
+                      output_is_dense(engine->correlation->output),
+                      engine->correlation->measure,
+                      screened};
     if (!fused_open(engine->fused, spec, pairs, engine->stream, error))
         return false;
     engine->run = plain_run;
     engine->span_max = launch_pairs(engine->device, n);
     engine->cells_per_pair = fused_cells(engine->fused);
-    Path path = engine->correlation->path;
-    if (path == PATH_SCREEN)
-        return screen_open(engine, pairs, error);
     /* Without memory for the screen, the float32 kernel serves alone. */
-    return path != PATH_AUTO || !screen_is_worth(engine, pairs) ||
-           screen_open(engine, pairs, error) || error_forgive_memory(error);
+    return !screened || screen_open(engine, pairs, error) ||
+           (path == PATH_AUTO && error_forgive_memory(error));
 }
 
 /* FFTW is faster than kernels on the CPU device, and needs no compile for each n. */

@@ -8,7 +8,7 @@ enum {
     LARGEST_BLOCK_LOG = 9,
 };
 
-/* The fastest layouts on an H100. Dense outputs take the one for records unless they have their
+/* The fastest layouts on Hopper. Dense outputs take the one for records unless they have their
  * own. */
 typedef struct {
     Layout records, dense;
@@ -38,9 +38,9 @@ static const Layouts LAYOUTS[] = {
     /* A transform takes two passes. */
     [16] = {{.points = 5, .threads = 6, .first_pass = 5}, {.points = 5, .threads = 6, .first_pass = 8}},
     [17] = {{.points = 5, .threads = 7, .first_pass = 5}, {.points = 5, .threads = 7, .first_pass = 9}},
-    [18] = {{.points = 5, .threads = 8, .first_pass = 5}, {.points = 5, .threads = 8, .first_pass = 9}},
-    [19] = {{.points = 5, .threads = 8, .first_pass = 9}},
-    [20] = {{.points = 5, .threads = 8, .first_pass = 8}, {.points = 5, .threads = 8, .first_pass = 10}},
+    [18] = {{.points = 5, .threads = 7, .first_pass = 8}, {.points = 5, .threads = 8, .first_pass = 9}},
+    [19] = {{.points = 5, .threads = 7, .first_pass = 7}, {.points = 5, .threads = 8, .first_pass = 9}},
+    [20] = {{.points = 5, .threads = 7, .first_pass = 8}, {.points = 5, .threads = 8, .first_pass = 10}},
     [21] = {{.points = 5, .threads = 8, .first_pass = 8}, {.points = 5, .threads = 9, .first_pass = 10}},
     [22] = {{.points = 5, .threads = 9, .first_pass = 9}, {.points = 5, .threads = 9, .first_pass = 11}},
 };
@@ -154,6 +154,7 @@ static bool fused_compile(Fused *fused, FusedSpec spec, Stream *stream, Error *e
                             {"BLOCKS", layout_blocks(layout)},
                             {"MODE", spec.mode},
                             {"MEASURE", spec.measure},
+                            {"LISTED", spec.listed},
                             {"LIVE_POINTS", spec.live_points},
                             {"SHARED", spec.shared},
 
@@ -169,7 +170,7 @@ bool fused_open(Fused *fused, FusedSpec spec, uint64_t pairs, Stream *stream, Er
     const Device *gpu = stream_device(stream);
     Layout layout =
         spec.live_points ? SCREEN_LAYOUTS[__builtin_ctz(n)] : layout_for(gpu, n, spec.dense);
-    *fused = (Fused){n, layout};
+    *fused = (Fused){n, layout, !spec.listed && n >= ACROSS_LENGTH_MIN};
     if (!fused_compile(fused, spec, stream, error))
         return false;
     if (!layout.first_pass)
@@ -178,7 +179,7 @@ bool fused_open(Fused *fused, FusedSpec spec, uint64_t pairs, Stream *stream, Er
     uint64_t chains = items_within(layout_resident(gpu, layout) * layout_tile(layout), n);
     /* One more shortens the waits, unless dense rows or the twins' rows crowd the cache. */
     chains += !spec.dense && !spec.live_points &&
-              (chains + 1) * n * COMPLEX_SIZE <= (uint64_t)gpu->l2_size / 2;
+              (chains + 1) * n * COMPLEX_SIZE <= (uint64_t)gpu->l2_size * 9 / 20;
     fused->chains = min_u64(chains, pairs);
     uint64_t size = fused->chains * n * COMPLEX_SIZE + (chains + 1) * sizeof(u32[CHAIN_WORDS]);
     return scratch_acquire(&fused->work, size, stream, error);

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     uint32_t n;
     Layout layout;
+    bool across; /* whether it honours that field of a span */
     uint64_t chains;
     Program *program;
     Scratch work;
@@ -34,6 +35,7 @@ typedef struct {
     uint32_t samples; /* how many of the first outputs are needed */
     bool dense;       /* they are written as rows */
     Measure measure;
+    bool listed; /* it honours a span's `list` instead of its `across`, which costs a little */
     uint32_t live_points; /* nonzero for the screen: of each thread, those that the bands reach */
     SharedRow shared;
 } FusedSpec;

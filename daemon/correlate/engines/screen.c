@@ -161,7 +161,7 @@ static bool screen_run(Engine *engine, PairsParams *params, Error *error) {
     if (trial && !steps_run(engine, params, 0, trial, &counts, error))
         return false;
     /* The trial is small, so it is given the benefit of the doubt. */
-    if (trial && confirm_cost(params, counts, (trial + 1) * steps.pairs) > affordable)
+    if (trial && confirm_cost(params, counts, trial * steps.pairs + 1) > affordable)
         return exact_queue(engine, *params, 0, params->span.count, error);
     if (!steps_run(engine, params, trial, steps.count, &counts, error))
         return false;

@@ -183,7 +183,7 @@ HELPER confirm_peaks(const PairsParams params) {
         if (threadIdx.x % WARP || !samples.inside || sample_is_repeat(params, marked, sample))
             continue;
         if (power_of(z) >= sink.ceiling)
-            sink.totals->suspect = 1;
+            *sink.suspect = 1;
         bool by_real = sink.measure == MEASURE_REAL;
         u32 rank = by_real ? rank_of<MEASURE_REAL>(z) : rank_of<MEASURE_MAGNITUDE>(z);
         if (rank >= (by_real ? pair_level<MEASURE_REAL>(sink, marked.pair)

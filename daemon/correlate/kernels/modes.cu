@@ -25,11 +25,10 @@ template <bool LONG> INLINE float2 product_at(Chirped chirped, u32 k, bool count
 /* What one transform works on. */
 INLINE Pair mode_subject(const PairsParams &params, u32 number) {
     const Span &span = params.span;
-    if (MODE == MODE_PLAIN && LOG_N1 && span.across)
+    if (MODE == MODE_PLAIN && !LISTED && N >= ACROSS_LENGTH_MIN && span.across)
         return pair_of(params.pairs, span.first_template + number % span.across,
                        number / span.across);
-    return pair_at(params,
-                   MODE == MODE_PLAIN && N >= 512 && span.list ? span.list[number] : number);
+    return pair_at(params, LISTED && span.list ? span.list[number] : number);
 }
 
 /* The first stage for the pair, over the bins first + i · BIN_STEP. */

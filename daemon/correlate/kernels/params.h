@@ -28,17 +28,18 @@ enum {
     POWER_INFINITE = 0x7f800000, /* a power is the bits of float32 |z|², which order as it does */
     RECORD_VOID = 0x7fffffff,    /* in `index`: the record is to be dropped */
     HELPER_THREADS = 256,
-    PRODUCT_POINTS = 4,    /* samples that a thread of `product_rows` takes */
-    SINK_POINTS = 16,      /* and one of `sink_rows` */
-    NARROW_RADIX_MAX = 31, /* a larger prime does not fit one thread's registers */
-    CONFIRM_POINTS = 16,   /* bins that a thread of `confirm_sums` takes */
-    GAUGE_POINTS = 64,     /* and one of `gauge_pairs` */
-    SCREEN_HEIGHT = 64,    /* the screen scales z so that the threshold has this magnitude */
-    TENSOR_TILE = 256,     /* points in a matrix of the tensor cores */
-    TENSOR_RUN = 8,        /* segments that a warp of `tensor_screen` takes */
-    WALK_THREADS = 1024,   /* in a block of `walk_rows` */
-    WALK_POINTS = 8,       /* that each of them reads at once */
-    CHAIN_WORDS = 32,      /* the fused path's counters lie a cache line apart */
+    PRODUCT_POINTS = 4,          /* samples that a thread of `product_rows` takes */
+    SINK_POINTS = 16,            /* and one of `sink_rows` */
+    NARROW_RADIX_MAX = 31,       /* a larger prime does not fit one thread's registers */
+    CONFIRM_POINTS = 16,         /* bins that a thread of `confirm_sums` takes */
+    GAUGE_POINTS = 64,           /* and one of `gauge_pairs` */
+    SCREEN_HEIGHT = 64,          /* the screen scales z so that the threshold has this magnitude */
+    TENSOR_TILE = 256,           /* points in a matrix of the tensor cores */
+    TENSOR_RUN = 8,              /* segments that a warp of `tensor_screen` takes */
+    WALK_THREADS = 1024,         /* in a block of `walk_rows` */
+    WALK_POINTS = 8,             /* that each of them reads at once */
+    ACROSS_LENGTH_MIN = 1 << 18, /* shorter kernels do not honour a span's `across` */
+    CHAIN_WORDS = 32,            /* the fused path's counters lie a cache line apart */
 };
 
 /* The float32 kernels refuse a larger scale, which could lift products that have underflowed. */
@@ -141,6 +142,7 @@ typedef struct {
      */
     float gain, inverse_gain;
     u32 floor, ceiling;
+    DEVICE_POINTER(u32) suspect;
     double faint;                 /* the least magnitude that they are right for */
     DEVICE_POINTER(Gauge) gauges; /* one for each pair */
     u32 normalised;               /* the wide kernels divide products by their pair's gauge */

@@ -25,7 +25,7 @@ HELPER product_rows(const PairsParams params) {
     float2 product[PRODUCT_POINTS];
     product_gather(product, params.pairs, stretch.pair, stretch.first, params.lanes);
     if (ranks_of<MEASURE_MAGNITUDE>(product).largest >= params.sink.ceiling)
-        params.sink.totals->suspect = 1;
+        *params.sink.suspect = 1;
 #pragma unroll
     for (u32 i = 0; i < PRODUCT_POINTS; i++)
         if (stretch.first + i * params.lanes < params.bins)

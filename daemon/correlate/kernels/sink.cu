@@ -192,7 +192,7 @@ template <int POINTS> INLINE void outside_fill(float2 (&z)[POINTS], Mask inside,
 /* `power` is the largest of some samples. That of a NaN is larger than any number's. */
 INLINE void range_check(const Sink &sink, u32 power) {
     if (power < sink.floor || power >= sink.ceiling)
-        sink.totals->suspect = 1;
+        *sink.suspect = 1;
 }
 
 /*
