@@ -44,6 +44,7 @@ struct Client {
     uint64_t drain_due;  /* when the next one is to wait again */
 
     /* The message being served. */
+    uint64_t served_at; /* when the last one was done, if its launch is still held; else 0 */
     Document document;
     Pack reply;
     Charge input_charge, reply_charge; /* for messages that are large */

@@ -4,6 +4,7 @@
  * The caretaker releases what is no longer needed, which may take a while. Each client has a thread
  * of its own.
  */
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -155,6 +156,9 @@ int main(int argc, char **argv) {
     (void)signal(SIGPIPE, SIG_IGN);
     /* A service manager signals every process of the unit; the supervisor orders the drain. */
     (void)signal(SIGTERM, SIG_IGN);
+    /* Requests that need a megabyte or two must not fault it in afresh each time. */
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
     Process process = {0};
     sem_init(&process.trim_wanted, 0, 0);
 

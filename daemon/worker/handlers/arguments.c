@@ -17,6 +17,12 @@ static bool scalar_write(const Param *param, Scalar type, Value value, void *out
     Number number;
     if (!number_decode(type, &value->via.map.ptr->val, &number, error))
         return fail_within(error, "%s", scalar_name(type));
+    /* The commonest case needs no conversion, and number_decode has checked its range. */
+    if (number.kind == NUMBER_INTEGER && type.kind == param->scalar.kind &&
+        type.size == param->size && param->kind == PARAM_INTEGER && !param->pointer) {
+        memcpy(out, &number.bits, param->size);
+        return true;
+    }
     return param_convert(param, &number, out, error);
 }
 

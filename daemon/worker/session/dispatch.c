@@ -39,7 +39,8 @@ static bool message_run(Client *client, const Message *message, Method method, E
         if (client->deferred.code)
             return false;
     }
-    uint64_t start = now_ns();
+    uint64_t start = client->served_at ? client->served_at : now_ns();
+    client->served_at = 0;
     Task *task = &client->task;
     task_begin(task, method, start);
     task->may_move =
@@ -55,7 +56,11 @@ static bool message_run(Client *client, const Message *message, Method method, E
     task_end(task);
     if (!succeeded && task->wants_move)
         return false;
-    method_tally(client, method, succeeded, now_ns() - start);
+    uint64_t end = now_ns();
+    method_tally(client, method, succeeded, end - start);
+    /* Posted launches come back to back, where a second look at the clock would show. */
+    if (message->type == MESSAGE_NOTIFICATION && !batcher_is_empty(client->batcher))
+        client->served_at = end;
     return succeeded || fail_within(error, "%s", method_name(method));
 }
 
@@ -120,7 +125,10 @@ static bool message_serve(Client *client, const Message *message, Method method,
     ledger_begin(client, message, method);
     objects_reap(client);
     pack_reset(&client->reply);
-    message_reply(&client->reply, message->id);
+    if (message->type == MESSAGE_REQUEST)
+        message_reply(&client->reply, message->id);
+    else
+        pack_map(&client->reply, NULL);
     size_t result_at = client->reply.open[1].header;
     task->wants_move = false;
     bool succeeded =

@@ -17,6 +17,7 @@ void client_defer(Client *client, Str method, Error *error) {
 
 void client_issue_held(Client *client) {
     Error error;
+    client->served_at = 0;
     if (batcher_is_empty(client->batcher) || batcher_flush(client->batcher, false, &error))
         return;
     ending_notice(&client->worker->runtime.ending, &error);
@@ -48,7 +49,7 @@ bool reply_send(Client *client, uint32_t id) {
         !reply->failed &&
         (client->reply_fd >= 0 ? link_send(&client->link, pack_bytes(reply), client->reply_fd)
                                : link_post(&client->link, pack_bytes(reply)));
-    if (reply->capacity > REPLY_KEPT_MAX)
+    if (reply->size > REPLY_KEPT_MAX)
         pack_free(reply);
     charge_refund(&client->reply_charge);
     Error ignored;
