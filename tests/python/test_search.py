@@ -159,6 +159,19 @@ def test_knots_on_bins_and_steep_lines(gpu, case):
     )
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["taylorf2", "knots", "arrays"])
+@pytest.mark.parametrize("quiet", [slice(2, 100), slice(-100, None)], ids=["high-pass", "low-pass"])
+def test_bins_outside_the_band_do_not_matter(gpu, case, kind, quiet):
+    bank, templates = case.banks[kind]
+    bank.f_final, templates = np.minimum(bank.f_final, 200), templates * (F < 200)
+    spectra, psd = case.spectra.copy(), case.psd.copy()
+    spectra[:, 0], psd[:, 0], psd[:, 1] = np.nan, np.nan, 1e-120
+    psd[:, quiet] *= 1e-25
+    segments = search.Segments(spectra, psd, n=N, sample_rate=RATE, **case.window)
+    case.check(search.run(gpu, bank, segments, threshold=3, cluster=99), templates, 3, 99)
+
+
 def test_a_phase_of_a_million_radians(gpu, case):
     chirps, _ = case.banks["taylorf2"]
     chirps = search.TaylorF2(chirps.coefficients + 1e8 * np.eye(10)[0], **case.band)
@@ -295,21 +308,33 @@ def with_value(array, place, value):
     return changed
 
 
-def test_bad_segments_are_named(case):
+def test_bad_segments_are_named(gpu, case):
     good = {"spectra": case.spectra, "psd": case.psd, "n": N, "sample_rate": RATE}
     for change, message in [
         ({"n": 2 * N}, "n // 2 \\+ 1 = 4097 bins"),
-        ({"spectra": with_value(case.spectra, (2, 50), np.nan)}, "segment 2 is not finite"),
+        ({"spectra": with_value(case.spectra, (2, 800), np.nan)}, "segment 2, the spec"),
         ({"spectra": np.ma.masked_equal(case.spectra, case.spectra[0, 9])}, "masked"),
         ({"spectra": np.zeros((3, N // 2 + 1))}, "complex"),
-        ({"psd": with_value(case.psd, (1, 50), -1)}, "row 1 of psd"),
+        ({"psd": with_value(case.psd, (1, 800), -1)}, "segment 1, psd .* at 100 Hz"),
+        ({"psd": with_value(case.psd, (2, 800), 1e-120)}, "segment 2, psd"),
         ({"psd": case.psd.astype(np.float32)}, "too small for float32"),
         ({"psd": case.psd[:2]}, "2 rows for 3 segments"),
         ({"stop": [N, N + 1, N]}, "segment 1"),
         ({"start": 0.5}, "start"),
     ]:
         with pytest.raises(kiln.BadArgumentError, match=message):
-            search.Segments(**good | change)
+            search.run(
+                gpu, case.banks["taylorf2"][0], search.Segments(**good | change), threshold=9
+            )
+
+
+def test_bad_options_are_named(gpu, case):
+    bank, segments = case.banks["arrays"][0], case.segments()
+    with pytest.raises(kiln.BadArgumentError, match="Arrays takes spectra"):
+        search.run(gpu, bank.spectra, segments, threshold=3)
+    for name, value in {"clustering": "findchirp", "bands": 2.5, "first": 8}.items():
+        with pytest.raises(kiln.BadArgumentError, match=name):
+            search.run(gpu, bank, segments, threshold=3, **{name: value})
 
 
 def test_bad_templates_are_named(gpu, case):
@@ -330,7 +355,7 @@ def test_bad_templates_are_named(gpu, case):
         (lambda: knots_with(2, curves[2][5] * np.nan), "5 has a knot that is not finite"),
         (lambda: knots_with(0, curves[0][5] + 300), "5 has no power"),
         (lambda: knots_with(1, curves[1][5][1:]), "5 does not have as many"),
-        (lambda: search.TaylorF2.from_masses(masses, 2, f_lower=20), "5 does not have 0 <="),
+        (lambda: search.TaylorF2.from_masses(masses, 2, f_lower=20), "5 reaches its innermost"),
         (lambda: search.TaylorF2.from_masses(1, 1, f_lower=300), "0 has no power"),
         (lambda: search.TaylorF2.from_masses([1, -1], 1, f_lower=20), "1 is not above zero"),
     ]:

@@ -93,6 +93,8 @@ def batches(
     require(thresholds >= 0, "the threshold of template {} is negative or NaN")
     if not 0 <= first <= total:
         raise errors.BadArgumentError(f"first is {first}, but the bank has {total} templates")
+    if clustering not in ("distance", "blocks"):
+        raise errors.BadArgumentError(f"clustering is 'distance' or 'blocks', not {clustering!r}")
     counts = bands if callable(bands) else one_each("bands", bands, total, np.int64).__getitem__
     rule = {"cluster": cluster, "clustering": clustering} if cluster else {}
     settings = _Settings(thresholds, rule, counts, chisq_threshold)
@@ -130,9 +132,15 @@ def batches(
 def _search(
     work: Workspace, templates: Templates, first: int, settings: _Settings
 ) -> NDArray[np.void]:
+    if not isinstance(templates, Templates):
+        raise errors.BadArgumentError(
+            f"a bank is a TaylorF2, Knots or Arrays, not a {type(templates).__name__};"
+            " search.Arrays takes spectra"
+        )
     segments, count = work.segments, len(templates)
     rows = work.room("rows", (count, segments.length), np.complex64)
     made = templates._make(work, rows, first)
+    segments.require_sound(made.kmin, made.kmax, first)
     require(
         (made.power > 0) & (made.kmin < made.kmax)[:, None],
         "template {} has no power at the frequencies that are searched",

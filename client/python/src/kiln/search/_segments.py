@@ -61,8 +61,6 @@ class Segments:
             raise BadArgumentError("psd has values too small for float32; compute it in float64")
         if len(psd) not in (1, len(spectra)):
             raise BadArgumentError(f"psd has {len(psd)} rows for {len(spectra)} segments")
-        require(np.isfinite(spectra), "the spectrum of segment {} is not finite")
-        require(psd >= 0, "row {} of psd has a negative value or a NaN")
         used = (psd > 0) & (psd < np.inf)
         require(used.any(axis=1), "row {} of psd has no finite value above zero")
 
@@ -74,19 +72,41 @@ class Segments:
         )
 
         # Segments often share a noise spectrum, and a template's norm is needed once for each.
-        twins = [next(i for i, other in enumerate(psd) if (other == row).all()) for row in psd]
+        twins = [
+            next(i for i, other in enumerate(psd) if np.array_equal(other, row, equal_nan=True))
+            for row in psd
+        ]
         distinct, noise = np.unique(twins, return_inverse=True)
         self.noise: Integers = np.broadcast_to(noise, (len(spectra),))
         """For each segment, its row of `weights`."""
         self.level: Floats = np.array([np.median(psd[i, used[i]]) for i in distinct])
         """A typical value of each noise spectrum. Dividing by it brings strain into float32."""
-        weights = self.level[:, None] / np.where(used, psd, np.inf)[distinct]
-        self.weights: NDArray[np.float32] = weights.astype(np.float32)
-        """`level / psd` for each distinct noise spectrum."""
-        self.weighted: NDArray[np.complex64] = (
-            spectra * (weights / np.sqrt(self.level)[:, None])[self.noise]
-        ).astype(np.complex64)
-        """`spectra * sqrt(level) / psd`."""
+        with np.errstate(all="ignore"):
+            weights = self.level[:, None] / np.where(used, psd, np.inf)[distinct]
+            factors = (weights / np.sqrt(self.level)[:, None])[self.noise]
+            self.weights: NDArray[np.float32] = weights.astype(np.float32)
+            """`level / psd` for each distinct noise spectrum."""
+            self.weighted: NDArray[np.complex64] = np.where(used, spectra * factors, 0).astype("c8")
+            """`spectra * sqrt(level) / psd`."""
+
+        # A bad bin, such as a NaN at 0 Hz, matters only if some template covers it.
+        bad_noise = ~(psd >= 0)[distinct] | np.isinf(self.weights)
+        bad_data = ~np.isfinite(self.weighted)
+        self._flaws = {
+            "psd is negative, NaN or far too small": np.nonzero(bad_noise[self.noise].T),
+            "the spectrum is not finite": np.nonzero(bad_data.T),
+        }
+        self.weights[bad_noise] = self.weighted[bad_data] = 0
+
+    def require_sound(self, kmin: Integers, kmax: Integers, first: int) -> None:
+        """Raises if the band of a template, numbered from `first`, holds a bad bin."""
+        for problem, (bins, owners) in self._flaws.items():
+            place = bins.searchsorted(kmin)
+            for t in np.flatnonzero(place < bins.searchsorted(kmax)):
+                raise BadArgumentError(
+                    f"in segment {owners[place[t]]}, {problem} at {bins[place[t]] * self.delta_f:g}"
+                    f" Hz, which template {first + t} covers"
+                )
 
     def _rows(self, name: str, array: NDArray[np.inexact]) -> NDArray[np.inexact]:
         bins = self.n // 2 + 1
@@ -106,10 +126,15 @@ class Segments:
 
     @cached_property
     def chirp_power(self) -> Floats:
-        """For each noise spectrum and bin k, the sum of f^(-7/3) * weight over the bins below k."""
+        """For each noise spectrum and bin k, minus the sum of f^(-7/3) * weight from k upwards.
+
+        The sum runs downwards because the lowest bins of filtered data can have huge weights.
+        """
         frequencies = np.arange(1, self.length) * self.delta_f
+        terms = self.weights[:, 1:] * -(frequencies ** (-7 / 3))
         power = np.zeros((len(self.weights), self.length + 1))
-        np.cumsum(self.weights[:, 1:] * frequencies ** (-7 / 3), axis=1, out=power[:, 2:])
+        np.cumsum(terms[:, ::-1], axis=1, out=power[:, -2:0:-1])
+        power[:, 0] = power[:, 1]
         return power
 
     @property

@@ -9,7 +9,7 @@ from .._memory import Buffer
 from ..errors import BadArgumentError
 from ._checks import Floats, Integers, numbers, one_each, require
 from ._segments import Segments, Workspace
-from ._templates import Made, Templates
+from ._templates import Made, Templates, measure
 
 SOLAR_MASS = 4.925490947641267e-6  # in seconds
 MEGAPARSEC = 3.085677581491367e22 / 299792458  # in seconds
@@ -18,6 +18,7 @@ TERMS = 10
 CHIRP = np.dtype(
     {"names": ["terms", "kmin", "kmax"], "formats": [("f8", TERMS), "u4", "u4"], "itemsize": 96}
 )
+_TABLE_RANGE = 1e4  # with more power above a band than this times its own, rounding would show
 _THREADS = 256
 _BINS, _RUN = 4, 64  # bins and templates for each thread
 
@@ -75,10 +76,16 @@ class TaylorF2(Templates):
         total, eta = m1 + m2, m1 * m2 / (m1 + m2) ** 2
         series, logarithmic = _phasing(m1 / total, m2 / total, chi1, chi2)
         chirp_time = total * eta**0.6 * SOLAR_MASS
+        if f_final is None:
+            f_final = 6**-1.5 / (np.pi * total * SOLAR_MASS)
+            require(
+                one_each("f_lower", f_lower, count) < f_final,
+                "template {} reaches its innermost stable orbit below f_lower; give an f_final",
+            )
         return cls(
             coefficients_in_hertz(series, logarithmic, total),
             f_lower=f_lower,
-            f_final=6**-1.5 / (np.pi * total * SOLAR_MASS) if f_final is None else f_final,
+            f_final=f_final,
             amplitude=np.sqrt(5 / 24) * np.pi ** (-2 / 3) * chirp_time ** (5 / 6) / MEGAPARSEC,
         )
 
@@ -98,20 +105,23 @@ class TaylorF2(Templates):
         kmin, kmax = self._bins(work.segments)
         make_chirps(work, rows, self.coefficients, kmin, kmax)
         # The amplitude has the same shape in every template, so one table holds all the norms.
-        power = work.segments.chirp_power
-        return Made(rows, kmin, kmax, self.amplitude, (power[:, kmax] - power[:, kmin]).T)
+        table = work.segments.chirp_power
+        power, above = (table[:, kmax] - table[:, kmin]).T, -table[:, kmax].T
+        if (above > _TABLE_RANGE * power).any():
+            return Made(rows, kmin, kmax, self.amplitude, measure(work, rows, kmin, kmax))
+        return Made(rows, kmin, kmax, self.amplitude, power, (table,))
 
     def _edges(
         self, work: Workspace, made: Made, template: Integers, noise: Integers, bands: Integers
     ) -> Integers:
+        if not made.kept:
+            return super()._edges(work, made, template, noise, bands)
+        (table,) = made.kept
         kmin, kmax = made.kmin[template, None], made.kmax[template, None]
         shares = np.arange(bands.max() + 1) / bands[:, None]
-        levels = (
-            work.segments.chirp_power[noise[:, None], kmin]
-            + shares * made.power[template, noise, None]
-        )
+        levels = table[noise[:, None], kmin] + shares * made.power[template, noise, None]
         edges = np.empty(levels.shape, np.int64)
-        for row, power in enumerate(work.segments.chirp_power):
+        for row, power in enumerate(table):
             edges[noise == row] = power.searchsorted(levels[noise == row], "right") - 1
         return np.where(shares < 1, edges, kmax)
 
