@@ -38,10 +38,6 @@ static uint32_t hash_add(uint32_t hash, const char *text) {
     return hash;
 }
 
-static bool is_own_folder(const char *path, struct stat *status) {
-    return lstat(path, status) == 0 && S_ISDIR(status->st_mode) && status->st_uid == geteuid();
-}
-
 char *private_socket(void) {
     /* Clients that ask for different devices must not meet in one daemon. */
     const char *visible = wants_cpu() ? NULL : secure_getenv("CUDA_VISIBLE_DEVICES");
@@ -52,13 +48,11 @@ char *private_socket(void) {
     else
         snprintf(name, sizeof name, "%s-%08x", kind,
                  hash_add(hash_add(2166136261, device_choice()), visible ? visible : "all"));
-    /* After su, and in batch jobs, the variable may name another user's folder or none. */
-    const char *runtime = setting("XDG_RUNTIME_DIR", "");
-    struct stat status;
+    /* Not $XDG_RUNTIME_DIR: a logout removes that, while jobs and named buffers may stay. */
+    const char *parent = setting("KILN_TMPDIR", "/tmp");
+    CLEANUP(pointer_free) char *resolved = realpath(parent, NULL);
     char *path = NULL;
-    int size = runtime[0] == '/' && is_own_folder(runtime, &status)
-                   ? asprintf(&path, "%s/kiln/%s.sock", runtime, name)
-                   : asprintf(&path, "/tmp/kiln-%u/%s.sock", geteuid(), name);
+    int size = asprintf(&path, "%s/kiln-%u/%s.sock", resolved ? resolved : parent, geteuid(), name);
     return size < 0 ? NULL : path;
 }
 
@@ -77,10 +71,11 @@ static kiln_code folder_prepare(kiln *k) {
                                "no daemon was found, and cannot create %s: %s", folder,
                                strerror(errno));
     struct stat status;
-    if (!is_own_folder(folder, &status) || status.st_mode & (S_IRWXG | S_IRWXO))
+    if (lstat(folder, &status) < 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+        status.st_mode & (S_IRWXG | S_IRWXO))
         return connection_fail(k, KILN_DENIED,
                                "%s is not a folder for you alone; remove it, or set "
-                               "XDG_RUNTIME_DIR to a folder of your own",
+                               "KILN_TMPDIR to a folder of your own",
                                folder);
     return KILN_OK;
 }

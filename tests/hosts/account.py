@@ -41,10 +41,11 @@ def await_end(pid: int, number: int | None = None) -> None:
 class Account:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.runtime = folder / "kiln"
+        self.runtime = folder / f"kiln-{os.geteuid()}"
         self.env = {
             **{name: value for name, value in os.environ.items() if name != "KILN_SOCKET"},
             "XDG_RUNTIME_DIR": str(folder),
+            "KILN_TMPDIR": str(folder),
             "XDG_CACHE_HOME": str(folder / "cache"),
             "XDG_CONFIG_HOME": str(folder / "config"),
             "KILN_DEVICE": DEVICE,

@@ -72,7 +72,7 @@ from_git() {
 
 # Runs a command from the fresh environment, with no daemon and no toolkit on the machine.
 as_newcomer() {
-    "$here/without-toolkit.sh" env -i HOME="$scratch" XDG_RUNTIME_DIR="$scratch/run" \
+    "$here/without-toolkit.sh" env -i HOME="$scratch" KILN_TMPDIR="$scratch" \
         PATH="$scratch/fresh/bin:/usr/bin:/bin" KILN_DEVICE="$device" \
         ${LD_LIBRARY_PATH:+LD_LIBRARY_PATH="$LD_LIBRARY_PATH"} "$@"
 }
@@ -126,7 +126,6 @@ check "the man page's example" with_pkg_config manual.c 42
 check "a Python program and the command, from a git URL" from_git
 check "the client builds and installs without CUDA" client_alone
 
-mkdir run
 python -m venv --without-pip fresh
 check "the wheels are manylinux wheels" ls "$dist"/kiln_gpu{,_daemon,_cpu}-*manylinux*.whl
 check "the client's wheel alone says what to install" client_says_what_to_install
