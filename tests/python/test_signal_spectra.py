@@ -44,7 +44,7 @@ def test_a_lag_is_found_at_any_size(gpu, size, scale, dtype):
     assert_close(sums, [[height / 4, 3 * height / 4]])
 
 
-@pytest.mark.parametrize("size", [1e-25, 1e25])
+@pytest.mark.parametrize("size", [1e-25, 1e-23, 1e25])
 def test_a_result_beyond_float32_names_its_pair(gpu, rng, size):
     bank, data = noise(rng, 3, 64), noise(rng, 2, 64)
     peaks = gpu.correlate(bank, data, n=64)

@@ -207,7 +207,8 @@ static bool group_fuse(Stack *stack, Error *error) {
                                 .threads = threads,
                                 .shared = fused_shared(params->n),
                                 .parameter = params};
-        if (!task_check(stream_task(stack->stream), now_ns(), error) ||
+        if (!task_step(stream_task(stack->stream), params->first * tiles + first * params->count,
+                       stack->lineup->pairs.templates.count * tiles, error) ||
             !program_launch(stack->fused, launch, stack->stream, error))
             return false;
     }
@@ -219,9 +220,8 @@ static bool group_add(Stack *stack, const Correlation *correlation, Error *error
     uint32_t n = params->n;
     Correlation dense = *correlation;
     dense.output = stack->complex ? OUTPUT_COMPLEX : OUTPUT_REAL;
-    dense.out = params->z;
     dense.out_stride = (uint64_t)params->blocks * params->hop;
-    dense.pairs = (Pairs){.templates = {params->padded, n, params->count, n},
+    dense.pairs = (Pairs){.templates = {0, n, params->templates.count, n},
                           .segments = {params->signal_spectra, n, params->blocks, n},
                           .kmax = {.value = n},
                           .scale = each_float(1),
@@ -230,8 +230,12 @@ static bool group_add(Stack *stack, const Correlation *correlation, Error *error
                           .row_length = (u32)dense.out_stride};
     CLEANUP(peaks_free) Peaks none = {0};
     for (params->channel = 0; params->channel < params->signal.count; params->channel++) {
+        /* Rows count on through all groups and channels, so that the engines show true progress. */
+        uint64_t row = params->first * params->signal.count + params->channel * params->count;
+        dense.pairs.templates.data = params->padded - row * n * COMPLEX_SIZE;
+        dense.out = params->z - row * dense.out_stride * stack_sample_size(stack);
         if (!lineup_templates(stack->lineup, params, stack->stream, error) ||
-            !correlate_rows(&dense, 0, params->count, &none, stack->stream, error) ||
+            !correlate_rows(&dense, row, params->count, &none, stack->stream, error) ||
             !stack_launch(stack, "series_add",
                           params->count * round_up(params->window, HELPER_THREADS), error))
             return false;
