@@ -104,6 +104,7 @@ static bool globals_load(Module *module, Str image, Stream *stream, Error *error
         if (!artifact_symbol_decode(&list.ptr[i], &entry, error) ||
             !symbol_copy(&entry, &global->symbol, &global->name, error))
             return false;
+        global->scalar = scalar_parse(entry.scalar);
         if (!device_check(cu.cuModuleGetGlobal(&global->address, &global->size, module->handle,
                                                global->symbol),
                           "find it", error))

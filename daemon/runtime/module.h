@@ -28,6 +28,7 @@ typedef struct {
     char *symbol, *name;
     CUdeviceptr address;
     size_t size;
+    Scalar scalar; /* what it is made of, if that is known */
     void *initial; /* NULL: zeros */
 } Global;
 

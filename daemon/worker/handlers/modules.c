@@ -78,6 +78,8 @@ bool handle_describe(Client *client, const DescribeRequest *request, Pack *resul
         pack_text(result, "name", module->globals[i].name);
         pack_text(result, "symbol", module->globals[i].symbol);
         pack_u64(result, "size", module->globals[i].size);
+        if (module->globals[i].scalar.kind)
+            pack_text(result, "scalar", scalar_name(module->globals[i].scalar));
         pack_end(result);
     }
     pack_end(result);
