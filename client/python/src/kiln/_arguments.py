@@ -63,7 +63,7 @@ def simplify(value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return simplify(value.value)
     if isinstance(value, np.generic | np.ndarray):
-        return _numpy_value(np.asarray(value))
+        return _numpy_value(np.asanyarray(value))
     if isinstance(value, int):
         return int(value)
     if isinstance(value, float | complex):

@@ -99,15 +99,3 @@ class DeviceArray:
         raise BadArgumentError(
             f"a {type(self.array).__name__} must be contiguous, with the buffer's type and shape"
         )
-
-    def largest_in_rows(self, columns: slice) -> NDArray[np.float64]:
-        """The greatest finite magnitude among those columns of each row of a matrix."""
-        part = self.array[:, columns]
-        if 0 in part.shape:
-            return np.zeros(len(self))
-        finite = self.library.nan_to_num(abs(part), nan=0.0, posinf=0.0)
-        return np.array(self.library.amax(finite, axis=1).tolist())
-
-    def times(self, buffer: object) -> DeviceArray:
-        """A new array: this one multiplied by a buffer that broadcasts against it."""
-        return DeviceArray(self.array * self.library.from_dlpack(buffer))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native, _sharing
+from ._conversion import check_kind, convert, same_numbers
 from ._device_arrays import DLPACK_CPU, DeviceArray, is_device_array
 from ._indexing import Index, select
 from ._session import Attributes, Handle, Session
@@ -107,6 +108,14 @@ class Buffer(_native.View):
     def __repr__(self) -> str:
         return f"<kiln.Buffer {self.dtype} {self.shape} in {self.kind} memory>"
 
+    def __eq__(self, other: object) -> bool:
+        """Without this, `buffer[0] == 0` would be false whatever the buffer held."""
+        if isinstance(other, int | float | complex | np.generic | np.ndarray):
+            raise TypeError("a buffer's elements are in the daemon; read() them to compare them")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
     def __reduce__(self) -> Any:
         return self._session.__reduce__()
 
@@ -177,22 +186,23 @@ class Buffer(_native.View):
                 self.copy_from(staged, stream=stream)
 
     def write(self, data: Data, *, stream: Stream | None = None, timeout_ms: int = 0) -> None:
-        """Converts and broadcasts `data` as `numpy.copyto` would. It is free again on return."""
+        """Broadcasts `data`, and converts it if its values fit. It is free again on return."""
         if isinstance(data, Buffer) and data.kind != "host":
             if (data.dtype, data.shape) != (self.dtype, self.shape):
                 raise BadArgumentError(f"{data} must have the type and shape of {self}")
             self.copy_from(data, stream=stream)
         elif isinstance(data, DeviceArray) or is_device_array(data):
             source = data if isinstance(data, DeviceArray) else DeviceArray(data)
-            if not np.can_cast(source.dtype, self.dtype, "same_kind"):
-                raise TypeError(f"cannot cast {source.dtype} to {self.dtype} within its kind")
+            check_kind(source.dtype, self.dtype)
             if np.broadcast_shapes(source.shape, self.shape) != self.shape:
                 raise BadArgumentError(f"cannot broadcast {source.shape} to {self.shape}")
             self._exchange(True, source, stream, timeout_ms)
         else:
             data = data.read(stream=stream) if isinstance(data, Buffer) else data
-            array = as_array(data, None if isinstance(data, np.ndarray | bytes) else self.dtype)
-            if (array.dtype, array.shape) != (self.dtype, self.shape):
+            if isinstance(data, np.ndarray):
+                check_kind(data.dtype, self.dtype)
+            array = convert(data, self.dtype)
+            if array.shape != self.shape:
                 given, array = array, np.empty(self.shape, self.dtype)
                 np.copyto(array, given)
             self._transfer(True, array, stream, timeout_ms)
@@ -276,7 +286,7 @@ class Buffer(_native.View):
 
     def fill(self, value: ArrayLike = 0, *, stream: Stream | None = None) -> None:
         """Sets every element, on the device if its bytes repeat every 4 or fewer."""
-        element = as_array(value, self.dtype).reshape(()).tobytes()
+        element = convert(value, self.dtype).reshape(()).tobytes()
         for size in (1, 2, 4):
             if element == element[:size] * (len(element) // size):
                 self._session._post("fill", **self._range(), pattern=element[:size], stream=stream)
@@ -284,7 +294,12 @@ class Buffer(_native.View):
         self.write(value, stream=stream)
 
     def copy_from(self, source: Buffer, *, stream: Stream | None = None) -> None:
-        """Copies the bytes of a buffer of the same size, which must not overlap this one."""
+        """Copies the bytes of a buffer of the same size and type, which must not overlap it."""
+        if not same_numbers(source.dtype, self.dtype):
+            raise BadArgumentError(
+                f"cannot copy {source.dtype} into {self.dtype}, as a copy converts nothing;"
+                " use view() if its bytes are meant to be read as another type"
+            )
         if source.nbytes != self.nbytes:
             raise BadArgumentError(f"cannot copy {source.nbytes} bytes into {self.nbytes}")
         self._session._post("copy", to=self, **{"from": source}, size=self.nbytes, stream=stream)

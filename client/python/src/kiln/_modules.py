@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,12 +12,18 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native
 from ._arguments import NUMBER_TYPES, Arguments, argument_tuple, simplify
+from ._conversion import same_numbers
 from ._device_arrays import is_device_array
 from ._memory import MemorySession
 from ._session import Attributes, Handle
 from ._streams import Stream
 from ._values import Shape, as_array, dimensions
 from .errors import BadArgumentError
+
+# The protocol's words for numbers. NumPy has no bfloat16, so its bits come as integers.
+_SCALAR_TYPES: dict[str, np.dtype[Any]] = {
+    f"{dtype.kind}{8 * dtype.itemsize}": dtype for dtype in map(np.dtype, "bBhHiIlLefd")
+} | {"bool": np.dtype(np.bool_), "bf16": np.dtype(np.uint16)}
 
 
 class _Found:
@@ -56,8 +63,26 @@ class Module(Handle):
     def fetch(self, format: Literal["ptx", "cubin", "ltoir"]) -> bytes:
         return bytes(self._session.call("fetch", module=self, format=format)["data"])
 
+    @functools.cached_property
+    def _global_types(self) -> dict[str, np.dtype[Any]]:
+        """The numbers that each global is made of, where that is known, by name and by symbol."""
+        return {
+            entry[key]: _SCALAR_TYPES[entry["scalar"]]
+            for entry in self.describe()["globals"]
+            if entry.get("scalar") in _SCALAR_TYPES
+            for key in ("name", "symbol")
+        }
+
+    def _check_global(self, name: str, dtype: np.dtype[Any]) -> None:
+        held = self._global_types.get(name)
+        if held is not None and not same_numbers(held, dtype):
+            raise BadArgumentError(
+                f"{name} holds {held}, not {dtype}; give that dtype, or uint8 for plain bytes"
+            )
+
     def read_global(self, name: str, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
         """A global or constant as a flat array, after all earlier work."""
+        self._check_global(name, np.dtype(dtype))
         data = self._session.call("read_global", module=self, name=name)["data"]
         return np.frombuffer(bytearray(data), dtype)
 
@@ -69,7 +94,9 @@ class Module(Handle):
             raise BadArgumentError(f"the type of {name} is unknown; give a dtype")
         if is_device_array(data):  # a global is written from the bytes of a request
             data = self._session.upload(data).read()
-        raw = as_array(data, dtype).tobytes()
+        array = as_array(data, dtype)
+        self._check_global(name, array.dtype)
+        raw = array.tobytes()
         self._session.call("write_global", module=self, name=name, offset=offset, data=raw)
 
 
