@@ -10,7 +10,8 @@
  *     Roster.lock          the worker's clients
  *     Output.lock, Gate.lock, Slabs.lock, WarmSet.lock, Streams.lock, Uplink.lock
  *
- * Those of the last line each guard a list. They are held briefly, and never two at a time.
+ * Those of the last line each guard a list or a value. They are held briefly, and never two at a
+ * time.
  */
 #pragma once
 

@@ -4,7 +4,7 @@
  * Work is queued in batches. stream_begin opens one on the board, and a marker that the device
  * writes after its last piece closes it, so anyone can see without the driver whether a stream is
  * busy and whether it advances. A task has at most one batch open, and every call here or in the
- * gate that may block closes it first. A stream serves one task at a time; streams are pooled and
+ * gate that may block closes it first. A stream serves one task at a time; streams are reused and
  * never destroyed, so a Fence stays valid for good.
  */
 #pragma once

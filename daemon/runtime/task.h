@@ -30,8 +30,8 @@ typedef struct Task {
     bool lasting;               /* it writes a buffer that others can read after its client left */
     bool repeatable;            /* running it again from its start would do no harm */
     bool has_effects;           /* it has queued work that may write its client's memory */
-    bool may_move;              /* rather than wait long at the gate, it may fail with... */
-    bool wants_move;            /* ...this set, and is then run again in another worker */
+    bool may_move;              /* its client may move rather than wait long at the gate */
+    bool wants_move;            /* it has failed so as to be run again in another worker */
 
     /* Why its work may have to stop. */
     _Atomic uint64_t cancel_up_to; /* someone has cancelled the requests up to this id; 0: none */

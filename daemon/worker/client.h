@@ -77,10 +77,6 @@ struct Client {
     Listener listener;
 };
 
-static inline Task *client_task(Client *client) {
-    return &client->task;
-}
-
 /* Applies a `timeout_ms?` field to this request's waits. */
 bool client_set_timeout(Client *client, bool given, uint32_t timeout_ms, Error *error);
 /* Has the client move on if this worker cannot release host buffers at present. */

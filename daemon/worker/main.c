@@ -1,8 +1,7 @@
 /*
- * kiln-worker: one context on one worker->runtime.device. The main thread receives from the
- * supervisor, notices faults and ends the process, and never waits for the worker->runtime.device.
- * The caretaker releases what is no longer needed, which may take a while. Each client has a thread
- * of its own.
+ * kiln-worker: one context on one device. The main thread receives from the supervisor, notices
+ * faults and ends the process, and never waits for the device. The caretaker releases what is no
+ * longer needed, which may take a while. Each client has a thread of its own.
  */
 #include <malloc.h>
 #include <poll.h>

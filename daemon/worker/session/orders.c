@@ -77,6 +77,14 @@ bool client_wind_up(Client *client) {
 }
 
 /* A client that cannot leave a condemned worker resumes once that has ended. */
+static void client_park_if_condemned(Client *client) {
+    if (!atomic_load(&client->worker->runtime.condemned) || client_is_ending(client))
+        return;
+    link_flush(&client->link);
+    roster_park(client);
+}
+
+/* A message that came with a descriptor is served first, since that cannot move. */
 static Course client_evacuate(Client *client, Str frame) {
     if (client->request_fd >= 0 || !link_can_snapshot(&client->link))
         return COURSE_STAY;
@@ -84,10 +92,7 @@ static Course client_evacuate(Client *client, Str frame) {
         client_move_out(client, MOVE_EVACUATE, frame))
         return COURSE_MOVED;
     client->stranded = true;
-    if (atomic_load(&client->worker->runtime.condemned) && !client_is_ending(client)) {
-        link_flush(&client->link);
-        roster_park(client);
-    }
+    client_park_if_condemned(client);
     return COURSE_STAY;
 }
 
@@ -139,8 +144,14 @@ Course client_move_on(Client *client, Str frame) {
     client->hops++;
     if (!client_drain(client, UINT64_MAX))
         return COURSE_STAY;
-    if (client_must_leave(client))
-        return client_evacuate(client, frame);
+    if (client_must_leave(client)) {
+        Course course = client_evacuate(client, frame);
+        /* Here the request would only fail in the same way again. */
+        if (course == COURSE_STAY)
+            client_park_if_condemned(client);
+        client->hops = HOPS_MAX;
+        return course;
+    }
     if (client_can_move(client) && client_move_out(client, MOVE_BLOCKED, frame))
         return COURSE_MOVED;
     client->hops = HOPS_MAX;
