@@ -71,7 +71,7 @@ static void number_read(Str type, Param *param) {
 
 static void type_read(Str type, Param *param) {
     memcpy(param->type, type.data, min_u64(type.size, sizeof param->type - 1));
-    param->pointer = text_take_end(&type, "*");
+    param->pointer = text_take_end(&type, "*") || text_take_end(&type, "&");
     /* A pointer to rows, "float (*) [3][4]", points to what the rows hold. */
     const char *rows = memmem(type.data, type.size, " (*) [", strlen(" (*) ["));
     if (!param->pointer && rows && type.data[type.size - 1] == ']') {

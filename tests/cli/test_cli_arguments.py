@@ -15,6 +15,7 @@ __global__ void both(float *x, float *y) { x[INDEX] += 1, y[INDEX] += 2; }
 __global__ void copy(const float *x, float *y) { y[INDEX] = x[INDEX]; }
 __global__ void widen(const int *x, long long *y) { y[INDEX] = x[INDEX]; }
 __global__ void swap(float2 *z) { z[INDEX] = make_float2(z[INDEX].y, z[INDEX].x); }
+__global__ void refer(float &out, const int &in) { out = in; }
 __global__ void store(float2 *out, float2 value) { *out = value; }
 __global__ void points(Point *p, void *, const char *) { p[INDEX].y = p[INDEX].x; }
 __global__ void total(const float *x, float *sum, int n) {
@@ -79,6 +80,13 @@ def test_signs_vectors_structs_and_bytes_pass(kiln: Shell) -> None:
 def test_a_conversion_loses_no_value(kiln: Shell, values: list, kind: str, complaint: str) -> None:
     kiln.save(x=values)
     assert complaint in kiln.refuses(*RUN, "copy", f"{kind}:x.npy", "out:y.npy:f32:2")
+
+
+def test_a_reference_takes_an_array_as_a_pointer_does(kiln: Shell) -> None:
+    kiln.save(x=np.int32([7]))
+    kiln(*RUN, "refer", "out:y.npy:f32:1", "x.npy")
+    assert kiln.load("y").tolist() == [7]
+    assert "points to f32" in kiln.refuses(*RUN, "refer", "out:y.npy:f64:1", "x.npy")
 
 
 def test_integers_convert_exactly(kiln: Shell) -> None:

@@ -25,6 +25,7 @@ TEST(every_type_is_told_by_what_it_is_made_of) {
         {"char", "-"},
         {"const char *", "*-"},
         {"unsigned char *", "*u8"},
+        {"const double &", "*f64"},
         {"void *", "*-"},
         {"float **", "*u64"},
         {"const double (*)[3][4]", "*f64"},

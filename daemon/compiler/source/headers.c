@@ -53,8 +53,7 @@ static const char cmath_header[] = ONCE INCLUDE("math.h") IN_STD(
 static const char algorithm_header[] = ONCE
     "#if __has_include(<cuda/std/algorithm>)\n" INCLUDE("cuda/std/algorithm")
     "#else\n" INCLUDE("cuda/std/__algorithm_") "#endif\n"
-    "#if __has_include(<cuda/std/__algorithm/stable_sort.h>)\n"
-    IN_STD(TAKE(nth_element) TAKE(sort) TAKE(stable_sort)) "#endif\n" IN_STD(
+    IN_STD(
     TAKE(adjacent_find) TAKE(all_of) TAKE(any_of) TAKE(binary_search) TAKE(clamp) TAKE(copy)
     TAKE(copy_backward) TAKE(copy_if) TAKE(copy_n) TAKE(count) TAKE(count_if) TAKE(equal)
     TAKE(equal_range) TAKE(fill) TAKE(fill_n) TAKE(find) TAKE(find_end) TAKE(find_first_of)

@@ -96,8 +96,12 @@ template <class Signature, class... Types> constexpr auto pick(void (*kernel)(Ty
 /* A parameter as NVRTC laid it out. */
 template <unsigned Offset, unsigned Size> struct At {
     template <class T> static T &in(const char *parameters) {
-        static_assert(sizeof(T) == Size, "a parameter has another size on the host");
-        return *(T *)(parameters + Offset);
+        if constexpr (std::is_reference<T>::value) {
+            return **(std::remove_reference_t<T> **)(parameters + Offset);
+        } else {
+            static_assert(sizeof(T) == Size, "a parameter has another size on the host");
+            return *(T *)(parameters + Offset);
+        }
     }
 };
 
