@@ -151,14 +151,16 @@ def main():
     parser.add_argument("--templates", type=int, default=100)
     parser.add_argument("--moveout", type=float, default=8, help="the largest shift, in seconds")
     parser.add_argument("--blocks", type=int, nargs="+", default=[2048, 4096, 8192], help="CuPy's")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument(
+        "--repeats", type=int, default=3, help="of CuPy; kiln gets ten times as many"
+    )
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     signal, bank, shifts = make_day(options)
 
     with connection() as gpu:
         resident = gpu.upload(signal), gpu.upload(bank)
-        own, found = timed(lambda: kiln_search(gpu, *resident, shifts), options.repeats)
+        own, found = timed(lambda: kiln_search(gpu, *resident, shifts), 10 * options.repeats)
         print(f"{gpu.device['name']}: {len(found)} peaks of {len(bank)} templates\n")
     print("| way | ms | over kiln | largest difference |\n| --- | --- | --- | --- |")
     print(f"| kiln | {own * 1e3:.1f} | | |")
