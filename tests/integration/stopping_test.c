@@ -148,6 +148,43 @@ TEST(a_client_that_leaves_while_it_waits_takes_its_kernel_along) {
     wait_until(!process_is_running(worker));
 }
 
+static bool search_has_advanced(kiln *watcher) {
+    Value progress = map_get(value_at(test_call(watcher, "jobs", "{}"), "jobs.0"), "progress");
+    return progress && progress->via.f64 > 0;
+}
+
+/* Asks for a search that would take very long, with its records in a buffer that nobody else reads.
+ */
+static void search_start(Raw *raw, kiln *watcher) {
+    enum { ROWS = 200000, LENGTH = 16 };
+    uint64_t rows = raw_alloc(raw, (uint64_t)ROWS * LENGTH * 8);
+    raw_ok(raw, "fill", "{buffer: %lu, pattern: %p}", rows, BIN("\x3f", 1));
+    uint64_t out = map_u64(raw_ok(raw, "alloc", "{size: 4096, kind: host}"), "buffer");
+    assert_true(raw_request(raw, "correlate",
+                            "{n: 1024, output: peaks, threshold: 1000, out: {buffer: %lu},"
+                            " templates: {buffer: %lu, count: %d, length: %d},"
+                            " segments: {buffer: %lu, count: %d, length: %d}}",
+                            out, rows, ROWS, LENGTH, rows, ROWS, LENGTH));
+    check(eventually(100000, search_has_advanced(watcher) || raw_poll(raw, 0)),
+          "the search never advanced");
+    check(!raw->reply.error, "%s", raw->error.message);
+}
+
+TEST(a_search_stops_at_a_cancel_and_when_its_client_leaves) {
+    kiln *k = test_connect();
+    Raw *raw = test_raw(*state);
+    uint64_t id = map_u64(map_get(raw_ok(raw, "stats", "{}"), "self"), "id");
+    search_start(raw, k);
+    kiln_ok(k, kiln_cancel_client(k, id, &(uint64_t){0}));
+    check_error(raw_receive(raw), &raw->error, ERR_CANCELLED, "cancelled");
+    raw_close(raw);
+    wait_until(value_count(daemon_stats(*state), "clients") == 1);
+    raw = test_raw(*state);
+    search_start(raw, k);
+    raw_close(raw);
+    wait_until(value_count(daemon_stats(*state), "clients") == 1);
+}
+
 enum { HOLDS = 6 };
 
 /* Lets the kernels go one by one, each within the deadline and together well past it. */
@@ -200,6 +237,7 @@ int main(void) {
         ALONE(the_worker_ends_only_when_a_busy_neighbour_has_drained),
         ALONE(work_that_may_write_a_named_buffer_outlives_its_client),
         ALONE(a_client_that_leaves_while_it_waits_takes_its_kernel_along),
+        ALONE(a_search_stops_at_a_cancel_and_when_its_client_leaves),
         ALONE(many_stops_give_a_working_sibling_no_error_and_no_wrong_value),
         ALONE(a_deadline_is_each_kernels_own_however_they_are_batched),
     };
