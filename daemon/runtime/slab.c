@@ -157,30 +157,32 @@ static void slab_take_back(Slabs *slabs, Slab *slab) {
     slabs->unused_host_bytes -= slab->host ? slab->size : 0;
 }
 
-/* Lists a slab that was just mapped, or disposes of one that could not be. */
+static bool slab_list(Slabs *slabs, Slab *slab) {
+    slab->users = 1;
+    list_init(&slab->heap_link);
+    list_init(&slab->link);
+    pthread_mutex_lock(&slabs->lock);
+    bool listed = tsearch(slab, &slabs->by_id, slab_compare);
+    pthread_mutex_unlock(&slabs->lock);
+    return listed;
+}
+
+/* Lists a slab that was just mapped, or disposes of one that could not be mapped or listed. */
 static bool slab_enter(Task *task, const Slab *draft, bool mapped, Slab *space, Slab **slab,
                        Error *error) {
-    if (!mapped) {
-        if (draft->id)
-            slab_tell(PACKET_SLAB_DROP, draft, 0);
-        free(space);
-        return false;
+    if (mapped) {
+        *space = *draft;
+        if (slab_list(&task->runtime->slabs, space)) {
+            *slab = space;
+            return true;
+        }
+        slab_unmap(draft);
+        (void)fail_memory(error);
     }
-    Slabs *slabs = &task->runtime->slabs;
-    *space = *draft;
-    list_init(&space->heap_link);
-    list_init(&space->link);
-    pthread_mutex_lock(&slabs->lock);
-    bool listed = tsearch(space, &slabs->by_id, slab_compare);
-    space->users = listed;
-    if (listed) {
-        *slab = space;
-    } else {
-        space->shared = true;
-        slab_set_aside(slabs, space);
-    }
-    pthread_mutex_unlock(&slabs->lock);
-    return listed || fail_memory(error);
+    if (draft->id)
+        slab_tell(PACKET_SLAB_DROP, draft, 0);
+    free(space);
+    return false;
 }
 
 static bool slab_create(Task *task, uint64_t size, bool host, int fd, Slab **slab, Error *error) {
