@@ -46,19 +46,19 @@ _Noreturn void fault_raise(CUresult result);
 /* stream.c */
 
 /* Work on a stream: the start of a block from malloc, which the stream frees. */
-typedef struct Task Task;
-struct Task {
-    void (*run)(Task *task);
-    void (*release)(Task *task); /* optional; called whether or not the task ran */
+typedef struct Command Command;
+struct Command {
+    void (*run)(Command *command);
+    void (*release)(Command *command); /* optional; called whether or not the command ran */
     List link;
 };
 
-/* Takes over the task, even on failure. NULL stands for a failed allocation. */
-CUresult stream_submit(CUstream stream, Task *task);
+/* Takes over the command, even on failure. NULL stands for a failed allocation. */
+CUresult stream_submit(CUstream stream, Command *command);
 /* Accepts NULL. */
-void task_free(Task *task);
-/* Moves a task that was filled in on the stack to the heap. */
-void *task_clone(const Task *task, size_t size);
+void command_free(Command *command);
+/* Moves a command that was filled in on the stack to the heap. */
+void *command_clone(const Command *command, size_t size);
 /* Makes every waiter look at fault_result. */
 void streams_wake(void);
 
@@ -67,7 +67,7 @@ void streams_wake(void);
 enum { LAUNCH_ALIGNMENT = 128 };
 
 typedef struct {
-    Task task;
+    Command command;
     CUmodule module;
     KilnCpuPlace (*locate)(void);
     const KilnCpuKernel *kernel;
@@ -91,6 +91,6 @@ void services_drain(void);
 
 /* module.c */
 
-/* Checks a launch and copies its parameters. Free it with task_free. */
+/* Checks a launch and copies its parameters. Free it with command_free. */
 CUresult launch_create(const CUDA_KERNEL_NODE_PARAMS *from, Launch **launch);
 Launch *launch_clone(const Launch *launch);

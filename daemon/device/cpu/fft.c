@@ -19,7 +19,7 @@ typedef struct {
 } Layout;
 
 typedef struct {
-    unsigned references; /* its handle's, and one for each queued task */
+    unsigned references; /* its handle's, and one for each queued command */
     atomic_bool uploaded;
     bool own_work, single, packed;
     fftw_plan fftw;
@@ -30,7 +30,7 @@ typedef struct {
 } Plan;
 
 typedef struct {
-    Task task;
+    Command command;
     Plan *plan;
     Layout in, out;
     void *from, *to, *work;
@@ -190,24 +190,24 @@ static fftw_plan plan_ask_fftw(const Plan *plan, char *work) {
     return fftw_plan_dft(RANK_MAX, n, in, out, FFTW_FORWARD, flags);
 }
 
-static void execution_release(Task *task) {
-    plan_release(((Execution *)task)->plan);
+static void execution_release(Command *command) {
+    plan_release(((Execution *)command)->plan);
 }
 
 static cufftResult execution_submit(const Execution *run, CUstream stream) {
-    Task *task = task_clone(&run->task, sizeof *run);
-    if (!task)
+    Command *command = command_clone(&run->command, sizeof *run);
+    if (!command)
         return CUFFT_ALLOC_FAILED;
     pthread_mutex_lock(&lock);
     run->plan->references++;
     pthread_mutex_unlock(&lock);
-    return stream_submit(stream, task) ? CUFFT_EXEC_FAILED : CUFFT_SUCCESS;
+    return stream_submit(stream, command) ? CUFFT_EXEC_FAILED : CUFFT_SUCCESS;
 }
 
 /* As cuFFT's tables do, a plan arrives late, by the default stream. Until then it does nothing. */
-static void upload_run(Task *task) {
+static void upload_run(Command *command) {
     usleep(UPLOAD_US);
-    atomic_store(&((Execution *)task)->plan->uploaded, true);
+    atomic_store(&((Execution *)command)->plan->uploaded, true);
 }
 
 // NOLINTBEGIN(readability-non-const-parameter): cuFFT's signature
@@ -241,8 +241,8 @@ static cufftResult plan_make(cufftHandle handle, int rank, long long *sizes, lon
                       : CUFFT_INTERNAL_ERROR;
 }
 
-static void execution_run(Task *task) {
-    Execution *run = (Execution *)task;
+static void execution_run(Command *command) {
+    Execution *run = (Execution *)command;
     if (!atomic_load(&run->plan->uploaded))
         return;
     void *in = run->work;

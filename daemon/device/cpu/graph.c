@@ -19,7 +19,7 @@ static CUresult graph_create(CUgraph *graph, unsigned flags) {
 
 static CUresult graph_destroy(CUgraph graph) {
     for (size_t i = 0; i < graph->count; i++)
-        task_free(&graph->nodes[i]->task);
+        command_free(&graph->nodes[i]->command);
     free(graph->nodes);
     free(graph);
     return fault_result();
@@ -29,7 +29,7 @@ static CUresult graph_destroy(CUgraph graph) {
 static CUresult graph_append(CUgraph graph, Launch *launch) {
     Launch **nodes = launch ? reallocarray(graph->nodes, graph->count + 1, sizeof(Launch *)) : NULL;
     if (!nodes) {
-        task_free((Task *)launch);
+        command_free((Command *)launch);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     graph->nodes = nodes;
@@ -65,13 +65,13 @@ static CUresult marker_add(CUgraphNode *node, CUgraph graph, const CUgraphNode *
 }
 
 typedef struct {
-    Task task;
+    Command command;
     CUdeviceptr address;
     uint32_t value;
-} MarkerTask;
+} MarkerCommand;
 
-static void marker_run(Task *task) {
-    const MarkerTask *marker = (MarkerTask *)task;
+static void marker_run(Command *command) {
+    const MarkerCommand *marker = (MarkerCommand *)command;
     __atomic_store_n((uint32_t *)pointer_from(marker->address), marker->value, __ATOMIC_SEQ_CST);
 }
 
@@ -99,7 +99,7 @@ static CUresult instance_set(CUgraphExec instance, CUgraphNode node,
         index < graph->count ? launch_create(parameters, &launch) : CUDA_ERROR_INVALID_VALUE;
     if (result)
         return result;
-    task_free(&graph->nodes[index]->task);
+    command_free(&graph->nodes[index]->command);
     graph->nodes[index] = launch;
     return fault_result();
 }
@@ -108,11 +108,11 @@ static CUresult instance_launch(CUgraphExec instance, CUstream stream) {
     CUgraph graph = (CUgraph)instance;
     CUresult result = fault_result();
     for (size_t i = 0; !result && i < graph->count; i++)
-        result = stream_submit(stream, (Task *)launch_clone(graph->nodes[i]));
-    MarkerTask marker = {{marker_run}, graph->marker, graph->value};
+        result = stream_submit(stream, (Command *)launch_clone(graph->nodes[i]));
+    MarkerCommand marker = {{marker_run}, graph->marker, graph->value};
     return result || !graph->marker
                ? result
-               : stream_submit(stream, task_clone(&marker.task, sizeof marker));
+               : stream_submit(stream, command_clone(&marker.command, sizeof marker));
 }
 
 static CUresult instance_destroy(CUgraphExec instance) {

@@ -184,12 +184,12 @@ static CUresult function_suggest(int *grid, int *threads, CUfunction function,
     return result;
 }
 
-static void launch_run(Task *task) {
-    block_run_grid((Launch *)task);
+static void launch_run(Command *command) {
+    block_run_grid((Launch *)command);
 }
 
-static void launch_release(Task *task) {
-    module_release(((Launch *)task)->module);
+static void launch_release(Command *command) {
+    module_release(((Launch *)command)->module);
 }
 
 static Launch *launch_allocate(const Launch *head) {
@@ -216,7 +216,7 @@ static bool index_fits(KilnCpuIndex size, KilnCpuIndex most) {
 CUresult launch_create(const CUDA_KERNEL_NODE_PARAMS *from, Launch **launch) {
     CUfunction function = from->func;
     const KilnCpuKernel *kernel = function->kernel;
-    Launch head = {.task = {launch_run, launch_release},
+    Launch head = {.command = {launch_run, launch_release},
                    .module = function->module,
                    .locate = function->module->table->locate,
                    .kernel = kernel,
@@ -247,7 +247,7 @@ static CUresult function_launch(CUfunction function, unsigned grid_x, unsigned g
                                     block_y,  block_z, shared, parameters, extra};
     Launch *launch = NULL;
     CUresult result = launch_create(&from, &launch);
-    return result ? result : stream_submit(stream, &launch->task);
+    return result ? result : stream_submit(stream, &launch->command);
 }
 
 void module_fill(Driver *driver) {

@@ -10,12 +10,12 @@
 enum { RUNNER_IDLE_S = 2, RUNNER_STACK = 2 * MIB, SIGNAL_STACK = 128 * KIB };
 
 struct CUstream_st {
-    List tasks, in_all, in_ready;
+    List commands, in_all, in_ready;
     uint64_t submitted, done;
     pthread_cond_t advanced;
 };
 
-/* The moment at which a stream has done `count` tasks. */
+/* The moment at which a stream has done `count` commands. */
 typedef struct {
     CUstream stream;
     uint64_t count;
@@ -29,17 +29,17 @@ struct CUevent_st {
 };
 
 typedef struct {
-    Task task;
+    Command command;
     Point point;
     CUevent event;
-} EventTask;
+} EventCommand;
 
-/* Guards everything in this file. No task runs under it. */
+/* Guards everything in this file. No command runs under it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
 static List ready = LIST_INIT(ready);
 static List all;
-static struct CUstream_st default_stream = {.tasks = LIST_INIT(default_stream.tasks),
+static struct CUstream_st default_stream = {.commands = LIST_INIT(default_stream.commands),
                                             .in_all = LIST_INIT(all),
                                             .advanced = PTHREAD_COND_INITIALIZER};
 static List all = LIST_INIT(default_stream.in_all);
@@ -50,29 +50,29 @@ static CUstream stream_resolve(CUstream stream) {
     return (uintptr_t)stream > (uintptr_t)CU_STREAM_PER_THREAD ? stream : &default_stream;
 }
 
-void task_free(Task *task) {
-    if (task && task->release)
-        task->release(task);
-    free(task);
+void command_free(Command *command) {
+    if (command && command->release)
+        command->release(command);
+    free(command);
 }
 
-void *task_clone(const Task *task, size_t size) {
+void *command_clone(const Command *command, size_t size) {
     void *clone = malloc(size);
-    return clone ? memcpy(clone, task, size) : NULL;
+    return clone ? memcpy(clone, command, size) : NULL;
 }
 
 static void stream_drain(CUstream stream) {
-    while (!list_is_empty(&stream->tasks) && !fault_result()) {
-        Task *task = list_first(&stream->tasks, Task, link);
+    while (!list_is_empty(&stream->commands) && !fault_result()) {
+        Command *command = list_first(&stream->commands, Command, link);
         pthread_mutex_unlock(&lock);
         fault_catch(true);
-        task->run(task);
+        command->run(command);
         fault_catch(false);
-        if (task->release)
-            task->release(task);
+        if (command->release)
+            command->release(command);
         pthread_mutex_lock(&lock);
-        list_remove(&task->link);
-        free(task);
+        list_remove(&command->link);
+        free(command);
         stream->done++;
         pthread_cond_broadcast(&stream->advanced);
     }
@@ -124,30 +124,30 @@ static bool runner_start(void) {
     return started;
 }
 
-static CUresult stream_append(CUstream stream, Task *task) {
+static CUresult stream_append(CUstream stream, Command *command) {
     CUresult result = fault_result();
     if (result)
         return result;
-    if (list_is_empty(&stream->tasks)) {
+    if (list_is_empty(&stream->commands)) {
         if (!spare_runners && !runner_start())
             return CUDA_ERROR_OUT_OF_MEMORY;
         spare_runners--;
         list_append(&ready, &stream->in_ready);
         pthread_cond_signal(&work_arrived);
     }
-    list_append(&stream->tasks, &task->link);
+    list_append(&stream->commands, &command->link);
     stream->submitted++;
     return CUDA_SUCCESS;
 }
 
-CUresult stream_submit(CUstream stream, Task *task) {
-    if (!task)
+CUresult stream_submit(CUstream stream, Command *command) {
+    if (!command)
         return CUDA_ERROR_OUT_OF_MEMORY;
     pthread_mutex_lock(&lock);
-    CUresult result = stream_append(stream_resolve(stream), task);
+    CUresult result = stream_append(stream_resolve(stream), command);
     pthread_mutex_unlock(&lock);
     if (result)
-        task_free(task);
+        command_free(command);
     return result;
 }
 
@@ -171,7 +171,7 @@ static CUresult stream_create(CUstream *created, unsigned flags, int priority) {
     CUstream stream = calloc(1, sizeof *stream);
     if (!stream)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    list_init(&stream->tasks);
+    list_init(&stream->commands);
     pthread_cond_init(&stream->advanced, NULL);
     pthread_mutex_lock(&lock);
     list_append(&all, &stream->in_all);
@@ -182,7 +182,7 @@ static CUresult stream_create(CUstream *created, unsigned flags, int priority) {
 
 static CUresult stream_query(CUstream stream) {
     pthread_mutex_lock(&lock);
-    bool idle = list_is_empty(&stream_resolve(stream)->tasks);
+    bool idle = list_is_empty(&stream_resolve(stream)->commands);
     pthread_mutex_unlock(&lock);
     CUresult result = fault_result();
     return result || idle ? result : CUDA_ERROR_NOT_READY;
@@ -216,8 +216,8 @@ static CUresult event_destroy(CUevent event) {
 }
 
 /* Only an event's latest record gives it its time. */
-static void record_run(Task *task) {
-    EventTask *record = (EventTask *)task;
+static void record_run(Command *command) {
+    EventCommand *record = (EventCommand *)command;
     CUevent event = record->event;
     pthread_mutex_lock(&lock);
     if (event->point.stream == record->point.stream && event->point.count == record->point.count)
@@ -227,13 +227,13 @@ static void record_run(Task *task) {
 }
 
 static CUresult event_record(CUevent event, CUstream stream) {
-    EventTask *record = malloc(sizeof *record);
+    EventCommand *record = malloc(sizeof *record);
     if (!record)
         return CUDA_ERROR_OUT_OF_MEMORY;
     stream = stream_resolve(stream);
     pthread_mutex_lock(&lock);
-    *record = (EventTask){{record_run}, {stream, stream->submitted + 1}, event};
-    CUresult result = stream_append(stream, &record->task);
+    *record = (EventCommand){{record_run}, {stream, stream->submitted + 1}, event};
+    CUresult result = stream_append(stream, &record->command);
     if (result) {
         free(record);
     } else {
@@ -244,17 +244,17 @@ static CUresult event_record(CUevent event, CUstream stream) {
     return result;
 }
 
-static void wait_run(Task *task) {
+static void wait_run(Command *command) {
     pthread_mutex_lock(&lock);
-    point_wait(((EventTask *)task)->point);
+    point_wait(((EventCommand *)command)->point);
     pthread_mutex_unlock(&lock);
 }
 
 static CUresult stream_wait_event(CUstream stream, CUevent event, unsigned flags) {
     pthread_mutex_lock(&lock);
-    EventTask wait = {{wait_run}, event->point};
+    EventCommand wait = {{wait_run}, event->point};
     pthread_mutex_unlock(&lock);
-    return stream_submit(stream, task_clone(&wait.task, sizeof wait));
+    return stream_submit(stream, command_clone(&wait.command, sizeof wait));
 }
 
 static CUresult event_elapsed(float *ms, CUevent start, CUevent stop) {

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 typedef struct {
-    Task task;
+    Command command;
     char *to;
     size_t size;
     const void *from;
@@ -16,11 +16,11 @@ static CUresult transfer_submit(CUstream stream, size_t alignment, const Transfe
         return CUDA_ERROR_INVALID_VALUE;
     if (!transfer->size)
         return fault_result();
-    return stream_submit(stream, task_clone(&transfer->task, sizeof *transfer));
+    return stream_submit(stream, command_clone(&transfer->command, sizeof *transfer));
 }
 
-static void copy_run(Task *task) {
-    Transfer *copy = (Transfer *)task;
+static void copy_run(Command *command) {
+    Transfer *copy = (Transfer *)command;
     memmove(copy->to, copy->from, copy->size);
 }
 
@@ -32,12 +32,12 @@ static CUresult copy_submit(CUdeviceptr to, CUdeviceptr from, size_t size, CUstr
 }
 
 typedef struct {
-    Task task;
+    Command command;
     CUDA_MEMCPY3D copy;
 } PitchedCopy;
 
-static void pitched_copy_run(Task *task) {
-    const CUDA_MEMCPY3D *copy = &((PitchedCopy *)task)->copy;
+static void pitched_copy_run(Command *command) {
+    const CUDA_MEMCPY3D *copy = &((PitchedCopy *)command)->copy;
     for (size_t z = 0; z < copy->Depth; z++)
         for (size_t y = 0; y < copy->Height; y++)
             memcpy(pointer_from(copy->dstDevice + (z * copy->dstHeight + y) * copy->dstPitch),
@@ -50,11 +50,11 @@ static CUresult pitched_copy_submit(const CUDA_MEMCPY3D *copy, CUstream stream) 
     if (!copy->dstDevice || !copy->srcDevice)
         return CUDA_ERROR_INVALID_VALUE;
     PitchedCopy pitched = {{pitched_copy_run}, *copy};
-    return stream_submit(stream, task_clone(&pitched.task, sizeof pitched));
+    return stream_submit(stream, command_clone(&pitched.command, sizeof pitched));
 }
 
-static void fill_run(Task *task) {
-    Transfer *fill = (Transfer *)task;
+static void fill_run(Command *command) {
+    Transfer *fill = (Transfer *)command;
     uint32_t pattern[1024];
     for (size_t i = 0; i < COUNT_OF(pattern); i++)
         pattern[i] = fill->word;
@@ -80,8 +80,8 @@ static CUresult fill_32(CUdeviceptr to, unsigned value, size_t count, CUstream s
     return fill_submit(to, value, sizeof value, count, stream);
 }
 
-static void marker_run(Task *task) {
-    Transfer *marker = (Transfer *)task;
+static void marker_run(Command *command) {
+    Transfer *marker = (Transfer *)command;
     atomic_store((_Atomic uint32_t *)marker->to, marker->word);
 }
 
