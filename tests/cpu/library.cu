@@ -10,6 +10,12 @@
 
 namespace cg = cooperative_groups;
 
+struct Weighted {
+    float weight;
+    std::complex<float> z;
+};
+static_assert(sizeof(Weighted) == 16 && alignof(std::complex<double>) == 16, "as on a GPU");
+
 __global__ void standard(std::complex<float> *z, float *x) {
     z[1] = std::exp(z[0]) * std::conj(z[0]) + std::pow(z[0], 2.0f) + std::sqrt(z[0]);
     std::array<float, 3> parts = {x[0], x[1], x[2]};

@@ -25,6 +25,7 @@ __asm__(".pushsection .rodata\n"
         ".byte 0\n"
         ".popsection");
 EMBED_HEADER(cmath);
+EMBED_HEADER(complex);
 EMBED_HEADER(cooperative_groups);
 // clang-format on
 extern const char prelude_text[] __attribute__((visibility("hidden")));
@@ -34,6 +35,7 @@ static const struct {
     const char *path, *text;
 } own_headers[] = {
     {OVERLAY_OWN "/cmath", cmath_text},
+    {OVERLAY_OWN "/complex", complex_text},
     {OVERLAY_OWN "/cooperative_groups.h", cooperative_groups_text},
     {OVERLAY_OWN "/cooperative_groups/memcpy_async.h", "#include <cooperative_groups.h>\n"},
     {OVERLAY_OWN "/cooperative_groups/reduce.h", "#include <cooperative_groups.h>\n"},
