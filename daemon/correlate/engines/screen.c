@@ -167,7 +167,7 @@ static bool screen_run(Engine *engine, PairsParams *params, Error *error) {
         return false;
     double cost = confirm_cost(params, counts, params->span.count);
     screener->paid = cost < affordable;
-    if (cost >= 1)
+    if (forced ? isinf(cost) : cost >= 1)
         return exact_queue(engine, *params, 0, params->span.count, error);
     if (!screener->counted)
         task_count(stream_task(engine->stream), COUNTER_SCREENED_CORRELATES);
