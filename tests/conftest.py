@@ -6,6 +6,7 @@ the first GPU, or else the CPU device). `import kiln` finds the source tree, in 
 
 import importlib
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -31,6 +32,8 @@ DEVICE = os.environ.get("KILN_TEST_DEVICE") or (
 SEED = int(os.environ.get("KILN_TEST_SEED") or time.time_ns())
 PACKAGE = str(ROOT / "client/python/src")
 
+# A shell starts a background job with SIGINT ignored, and programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.path.insert(0, PACKAGE)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE, os.environ.get("PYTHONPATH")]))
 os.environ["KILN_LIBRARY_DIR"] = str(BUILD / "lib")

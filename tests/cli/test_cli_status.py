@@ -68,7 +68,7 @@ def test_a_clients_text_stays_text(kiln: Shell, daemon: Any) -> None:
     listed = kiln.json("buffers")["buffers"]
     kiln("buffers", "remove", AWKWARD)
     escaped = r'a"b\c\x0a\x1b[2J\xc2\x9b\xe2\x80\xaeé} 1'
-    assert re.search(rf"2\.0 KiB +\d+  {re.escape(escaped)}\n", buffers)
+    assert re.search(rf"2\.0 KiB +f32 +\d+  {re.escape(escaped)}\n", buffers)
     assert 'a"b' in status
     assert all(line.isprintable() for line in status.split("\n"))
     assert any(client["name"].startswith('a"b\\c') for client in clients)

@@ -147,8 +147,9 @@ static bool move_attempt(Client *c, long step) {
     pid_t worker = worker_of(late->k);
     check_int(worker_of(k), ==, worker);
     Hold hold = hold_make(late->k);
-    kiln_ok(late->k, launch_with(late, hold, LAUNCH(.timeout_ms = 20), KILN_BUFFER(hold.buffer)));
-    kiln_ok(late->k, kiln_ping(late->k));
+    /* So short a deadline can pass before the launch, while the last attempt's memory is freed. */
+    wait_until(!launch_with(late, hold, LAUNCH(.timeout_ms = 20), KILN_BUFFER(hold.buffer)) &&
+               !kiln_ping(late->k));
     arm(step);
     wait_until(!process_is_running(worker));
     bool reached = disarm();

@@ -145,7 +145,7 @@ def test_narrow_bands_in_different_places(gpu, rng, daemon, segments):
     bank, data = noise(rng, count, n // 2), noise(rng, segments, n // 2)
     kmin = rng.integers(0, n // 2 - width, count)
     kmax = kmin + rng.integers(0, width, count)
-    kmax[3] = kmin[3]
+    kmax[3], kmax[5] = kmin[3], kmin[5] + width - 1
     options = {"n": n, "kmin": kmin, "kmax": kmax, "threshold": 4.2 * np.sqrt(2 * width)}
     bank[5, kmin[5] : kmax[5]] = data[0, kmin[5] : kmax[5]]
     bank[7, kmin[7] : kmax[7]] = data[0, kmin[7] : kmax[7]] * 4.5 * np.sqrt(0.5 / width)
