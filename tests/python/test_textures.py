@@ -145,6 +145,23 @@ def test_texels_and_graphs_survive_a_fault(gpu, kernels, rng):
         np.testing.assert_array_equal(texture.read(), data)
 
 
+def test_a_texture_moves_with_its_client(gpu, kernels, daemon, rng):
+    data, (y, x) = texels(rng, 37, 53), indices(rng, (37, 53))
+    texture = gpu.texture(data)
+    kernels["twice"]((37,), (53,), (texture.surface,))
+    gpu.sync()
+    worker = gpu.stats()["self"]["worker"]
+    with kiln.connect(daemon.socket) as late:
+        assert late.stats()["self"]["worker"] == worker
+        wait = late.kernel("__global__ void wait(volatile int *x) { while (!*x) {} }", "wait")
+        wait((1,), (1,), (late.alloc(1, np.int32),), timeout_ms=500)
+        with pytest.raises(kiln.DeadlineError):
+            late.sync()
+        late.sync()
+    assert gpu.stats()["self"]["worker"] != worker
+    np.testing.assert_array_equal(sample(gpu, kernels["sample_2"], texture, x, y), 2 * data[y, x])
+
+
 def test_a_texture_is_no_pointer(gpu, kernels, rng):
     with pytest.raises(kiln.BadArgumentError, match="texture"):
         kernels["crash"]((1,), (1,), (gpu.texture(texels(rng, 4)),))
