@@ -111,6 +111,8 @@ def start_daemon(tmp_path: Path) -> Iterator[Callable[..., Daemon]]:
 @pytest.fixture
 def gpu(daemon: Daemon) -> Iterator["kiln.Connection"]:
     """A fresh connection to the shared daemon."""
+    if b"__asan_init" in (BUILD / "lib/libkiln.so").read_bytes():
+        pytest.skip("an uninstrumented Python cannot load an instrumented library")
     with importlib.import_module("kiln").connect(daemon.socket) as connection:
         yield connection
 
