@@ -108,11 +108,15 @@ def start_daemon(tmp_path: Path) -> Iterator[Callable[..., Daemon]]:
         )
 
 
-@pytest.fixture
-def gpu(daemon: Daemon) -> Iterator["kiln.Connection"]:
-    """A fresh connection to the shared daemon."""
+@pytest.fixture(scope="session")
+def python_client() -> None:
     if b"__asan_init" in (BUILD / "lib/libkiln.so").read_bytes():
         pytest.skip("an uninstrumented Python cannot load an instrumented library")
+
+
+@pytest.fixture
+def gpu(python_client: None, daemon: Daemon) -> Iterator["kiln.Connection"]:
+    """A fresh connection to the shared daemon."""
     with importlib.import_module("kiln").connect(daemon.socket) as connection:
         yield connection
 

@@ -9,6 +9,7 @@ from conftest import DEVICE
 
 from .account import KILN, Account
 
+pytestmark = pytest.mark.usefixtures("python_client")
 AUTHOR = [sys.executable, Path(__file__).with_name("author.py")]
 
 

@@ -172,7 +172,9 @@ static void search_start(Raw *raw, kiln *watcher) {
 
 TEST(a_search_stops_at_a_cancel_and_when_its_client_leaves) {
     kiln *k = test_connect();
-    Raw *raw = test_raw(*state);
+    /* On a slow device the cancel ends the worker, and the session must not await a resume. */
+    Raw *raw = test_raw_silent(*state);
+    raw_ok(raw, "hello", "{version: 1, linger: false}");
     uint64_t id = map_u64(map_get(raw_ok(raw, "stats", "{}"), "self"), "id");
     search_start(raw, k);
     kiln_ok(k, kiln_cancel_client(k, id, &(uint64_t){0}));
