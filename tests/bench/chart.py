@@ -52,8 +52,9 @@ def main():
     mpl.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "kiln"})
     figure = Figure(figsize=(8, 3), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh([bar[0] for bar in BARS], [ratio - 1 for ratio in ratios], left=1, height=0.6)
-    axes.bar_label(bars, [f"{ratio:.3g}x" for ratio in ratios], padding=4)
+    axes.barh([bar[0] for bar in BARS], [ratio - 1 for ratio in ratios], left=1, height=0.6)
+    for row, ratio in enumerate(ratios):
+        axes.text(1.06 * max(ratio, 1), row, f"{ratio:.3g}x", va="center")
     axes.set(xscale="log", xlim=(min(1, *ratios), 2 * max(ratios)))
     axes.set_xlabel(f"how many times as fast kiln is, on an {card}")
     axes.xaxis.set_major_formatter("{x:g}")
