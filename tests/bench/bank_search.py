@@ -4,14 +4,12 @@ import argparse
 import itertools
 import os
 import statistics
-import subprocess
-import tempfile
 import time
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from private_daemon import private_daemon
 
 import kiln
 from kiln import search
@@ -21,22 +19,6 @@ RATE, F_LOWER, SEGMENTS, KNOTS = 2048, 20.0, 6, 128
 SETTINGS = {"threshold": 5.5, "cluster": RATE, "clustering": "distance", "bands": 16}
 PLANTED_SNR = 20
 RESIDENT = 2048
-
-
-@contextmanager
-def private_daemon(build, device):
-    with tempfile.TemporaryDirectory(prefix="kiln-bench-") as folder:
-        socket = Path(folder, "kiln.sock")
-        where = ["--socket", socket, "--cache-dir", f"{folder}/cache", "--device", device]
-        with subprocess.Popen([build / "bin/kilnd", *where], stderr=subprocess.DEVNULL) as daemon:
-            try:
-                while not socket.exists():
-                    if daemon.poll() is not None:
-                        raise SystemExit(f"kilnd did not start on {device}")
-                    time.sleep(0.02)
-                yield socket
-            finally:
-                daemon.terminate()
 
 
 def phases(coefficients, f):
@@ -162,7 +144,6 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="cuda:0")
     args = parser.parse_args()
-    build = Path(os.environ.get("KILN_BUILD") or Path(__file__).parents[2] / "build")
 
     rng = np.random.default_rng()
     banks = make_banks(rng, 10 * args.templates)
@@ -170,7 +151,7 @@ def main():
     cases = {
         name: (bank, make_segments(rng, args.length, planted[name])) for name, bank in banks.items()
     }
-    with private_daemon(build, args.device) as socket, kiln.connect(socket) as gpu:
+    with private_daemon(args.device) as socket, kiln.connect(socket) as gpu:
         sizes = f"{args.templates:,} templates, {SEGMENTS} segments of {args.length:,} samples"
         print(f"{gpu.device['name']}: {sizes}")
         for table in [args.only] if args.only else TABLES:

@@ -7,11 +7,10 @@ segments are short, and the CPU device serves as well as a GPU.
 import argparse
 import os
 import tempfile
-from pathlib import Path
 
 import h5py
 import numpy as np
-from bank_search import private_daemon
+from private_daemon import private_daemon
 from pycbc.waveform.compress import CompressedWaveform
 
 from kiln import inspiral
@@ -65,10 +64,9 @@ def main():
     parser.add_argument("--templates", type=int, default=10_000)
     parser.add_argument("--device", default="cuda:0")
     args = parser.parse_args()
-    build = Path(os.environ.get("KILN_BUILD") or Path(__file__).parents[2] / "build")
     few, many = args.templates // 10, args.templates
 
-    with tempfile.TemporaryDirectory() as folder, private_daemon(build, args.device) as socket:
+    with tempfile.TemporaryDirectory() as folder, private_daemon(args.device) as socket:
         os.environ["KILN_SOCKET"] = str(socket)
         banks, output = [f"{folder}/{count}.hdf" for count in (few, many)], f"{folder}/out.hdf"
         for bank, count in zip(banks, (few, many), strict=True):

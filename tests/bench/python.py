@@ -10,14 +10,10 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
-
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("KILN_BUILD") or ROOT / "build").resolve()
+from private_daemon import private_daemon
 
 # One thread folds its arguments into a sum, so that a lost launch is caught.
 SOURCE = """
@@ -83,29 +79,12 @@ def time_kiln(seconds):
 SIDES = {"cupy": time_cupy, "kiln": time_kiln}
 
 
-def compare(options, folder):
-    socket = Path(folder, "kiln.sock")
-    env = {
-        **os.environ,
-        "KILN_SOCKET": str(socket),
-        "KILN_LIBRARY_DIR": str(BUILD / "lib"),
-        "PYTHONPATH": str(ROOT / "client/python/src"),
-    }
-    flags = ["--socket", socket, "--cache-dir", Path(folder, "cache"), "--device", "cuda:0"]
+def compare(options, socket):
+    env = {**os.environ, "KILN_SOCKET": str(socket)}
     runs = {side: [] for side in SIDES}
-    with Path(folder, "log").open("w+") as log:
-        daemon = subprocess.Popen([BUILD / "bin/kilnd", *flags], stderr=log)
-        try:
-            while not socket.exists():
-                if daemon.poll() is not None:
-                    sys.exit(f"kilnd did not start:\n{Path(log.name).read_text()}")
-                time.sleep(0.02)
-            for side in [*SIDES] * options.rounds:
-                command = [sys.executable, __file__, "--side", side, f"--seconds={options.seconds}"]
-                runs[side].append(json.loads(subprocess.check_output(command, env=env)))
-        finally:
-            daemon.terminate()
-            daemon.wait()
+    for side in [*SIDES] * options.rounds:
+        command = [sys.executable, __file__, "--side", side, f"--seconds={options.seconds}"]
+        runs[side].append(json.loads(subprocess.check_output(command, env=env)))
     print(f"{runs['kiln'][0]['device']}; the median of {options.rounds} runs of each side\n")
     print("| measure | CuPy | kiln | kiln / CuPy |\n| --- | --- | --- | --- |")
     for row, title in ROWS.items():
@@ -122,8 +101,8 @@ def main():
     if options.side:
         print(json.dumps(SIDES[options.side](options.seconds)))
         return
-    with tempfile.TemporaryDirectory(prefix="kiln-bench-") as folder:
-        compare(options, folder)
+    with private_daemon() as socket:
+        compare(options, socket)
 
 
 if __name__ == "__main__":

@@ -6,21 +6,15 @@ peaks on the host. It starts a private daemon from the build in $KILN_BUILD (def
 """
 
 import argparse
-import contextlib
-import importlib
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import cupy as cp
 import numpy as np
+from private_daemon import private_daemon
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("KILN_BUILD") or ROOT / "build").resolve()
+import kiln
+
 RATE = 50
 THRESHOLD, DISTANCE = 0.3, 4 * RATE
 
@@ -113,27 +107,6 @@ def kiln_search(gpu, signal, bank, shifts):
     return [(t, index, z.real) for t, _, index, z in peaks.tolist()]
 
 
-@contextlib.contextmanager
-def connection():
-    os.environ["KILN_LIBRARY_DIR"] = str(BUILD / "lib")
-    sys.path.insert(0, str(ROOT / "client/python/src"))
-    with tempfile.TemporaryDirectory(prefix="kiln-bench-") as folder:
-        socket, log = Path(folder, "kiln.sock"), Path(folder, "log")
-        flags = ["--socket", socket, "--cache-dir", Path(folder, "cache"), "--device", "cuda:0"]
-        with log.open("w") as stderr:
-            daemon = subprocess.Popen([BUILD / "bin/kilnd", *flags], stderr=stderr)
-        try:
-            while not socket.exists():
-                if daemon.poll() is not None:
-                    sys.exit(f"kilnd did not start:\n{log.read_text()}")
-                time.sleep(0.02)
-            with importlib.import_module("kiln").connect(socket) as gpu:
-                yield gpu
-        finally:
-            daemon.terminate()
-            daemon.wait()
-
-
 def timed(search, repeats):
     """The median time of a warm search, and its peaks."""
     peaks, times = search(), []
@@ -158,7 +131,7 @@ def main():
     options = parser.parse_args()
     signal, bank, shifts = make_day(options)
 
-    with connection() as gpu:
+    with private_daemon() as socket, kiln.connect(socket) as gpu:
         resident = gpu.upload(signal), gpu.upload(bank)
         own, found = timed(lambda: kiln_search(gpu, *resident, shifts), 10 * options.repeats)
         print(f"{gpu.device['name']}: {len(found)} peaks of {len(bank)} templates\n")
