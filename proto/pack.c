@@ -1,23 +1,26 @@
 #include "proto/pack.h"
 
-static char *pack_extend(Pack *pack, size_t size) {
-    if (pack->failed)
-        return NULL;
-    if (!pack->data || size > pack->capacity - pack->size) {
-        size_t capacity = max_u64(max_u64(pack->capacity * 2, 1024), pack->size + size + 64);
-        char *data = realloc(pack->data, capacity);
-        if (!data) {
-            pack->failed = true;
-            return NULL;
-        }
-        pack->data = data;
-        pack->capacity = capacity;
+__attribute__((cold, noinline)) static bool pack_grow(Pack *pack, size_t size) {
+    size_t capacity = max_u64(max_u64(pack->capacity * 2, 1024), pack->size + size + 64);
+    char *data = realloc(pack->data, capacity);
+    if (!data) {
+        pack->failed = true;
+        return false;
     }
+    pack->data = data;
+    pack->capacity = capacity;
+    return true;
+}
+
+static inline char *pack_extend(Pack *pack, size_t size) {
+    if (pack->failed ||
+        ((!pack->data || size > pack->capacity - pack->size) && !pack_grow(pack, size)))
+        return NULL;
     pack->size += size;
     return pack->data + pack->size - size;
 }
 
-static int pack_append(void *pack, const char *data, size_t size) {
+static inline int pack_append(void *pack, const char *data, size_t size) {
     char *space = pack_extend(pack, size);
     if (space && size)
         memcpy(space, data, size);

@@ -102,10 +102,13 @@ kiln_code pack_args(kiln *k, Pack *pack, const char *key, const kiln_arg *args, 
 
 INLINE_ALL static void pack_dim(Pack *pack, const char *key, kiln_dim dim) {
     Piece piece = {0};
-    msgpack_pack_array(PIECE(&piece), 3);
+    unsigned count = dim.z > 1 ? 3 : dim.y > 1 ? 2 : 1;
+    msgpack_pack_array(PIECE(&piece), count);
     msgpack_pack_uint32(PIECE(&piece), dim.x);
-    msgpack_pack_uint32(PIECE(&piece), dim.y ? dim.y : 1);
-    msgpack_pack_uint32(PIECE(&piece), dim.z ? dim.z : 1);
+    if (count > 1)
+        msgpack_pack_uint32(PIECE(&piece), dim.y ? dim.y : 1);
+    if (count > 2)
+        msgpack_pack_uint32(PIECE(&piece), dim.z);
     pack_encoded(pack, key, (Str){piece.data, piece.size});
 }
 
