@@ -62,7 +62,8 @@
     F(stream, HANDLE, OPTIONAL) F(timeout_ms, U32, OPTIONAL) F(cooperative, BOOL, OPTIONAL) \
     F(cluster, ANY, OPTIONAL)
 #define SYNC_FIELDS(F) \
-    F(stream, HANDLE, OPTIONAL) F(event, HANDLE, OPTIONAL) F(timeout_ms, U32, OPTIONAL)
+    F(stream, HANDLE, OPTIONAL) F(event, HANDLE, OPTIONAL) F(timeout_ms, U32, OPTIONAL) \
+    F(watch, U64, OPTIONAL)
 #define QUERY_FIELDS(F) F(stream, HANDLE, OPTIONAL) F(event, HANDLE, OPTIONAL)
 #define STREAM_FIELDS(F) F(priority, I64, OPTIONAL)
 #define EVENT_USE_FIELDS(F) F(event, HANDLE, REQUIRED) F(stream, HANDLE, OPTIONAL)

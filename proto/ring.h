@@ -21,10 +21,13 @@ typedef struct {
     alignas(64) char data[RING_SIZE];
 } RingQueue;
 
+/* How the worker waits, which the client should follow. */
+typedef enum { RING_ASLEEP, RING_POLLING, RING_YIELDING } RingPolling;
+
 /* The layout is part of the protocol. */
 typedef struct {
     RingQueue requests, replies;
-    alignas(64) _Atomic uint32_t polling; /* the worker polls, so the client may too */
+    alignas(64) _Atomic uint32_t polling; /* a RingPolling */
 } RingMemory;
 
 /* One end of one queue. */

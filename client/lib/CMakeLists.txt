@@ -1,6 +1,6 @@
 add_library(kiln SHARED
   bulk.c cancel.c connection.c files.c launch.c memory.c modules.c private.c raw.c recovery.c report.c session.c settings.c streams.c
-  texture.c transfer.c wait.c)
+  texture.c transfer.c wait.c watch.c)
 target_include_directories(kiln PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

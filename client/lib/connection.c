@@ -94,6 +94,7 @@ static kiln_code settle(kiln *k) {
         report_origin(&k->refusal, map_str(reply.error, "method"));
     } else if (purpose == AWAIT_RING) {
         k->options.no_ring = reply.error != NULL;
+        k->watch.offered = map_bool(reply.fields, "watch");
         return reply.error ? KILN_OK : ring_attach(k);
     }
     return KILN_OK;

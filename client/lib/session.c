@@ -237,6 +237,7 @@ void kiln_close(kiln *k) {
     if (k->generation == process_generation && k->link.socket >= 0)
         shutdown(k->link.socket, SHUT_RDWR);
     link_close(&k->link);
+    watch_close(&k->watch);
     greeting_clear(&k->greeting);
     fd_close(&k->received_fd);
     buffers_free(k);

@@ -53,6 +53,13 @@ typedef struct {
     unsigned penalty; /* the latest pause's length, less the hits since */
 } Polling;
 
+/* A worker's board, on which the client watches its work finish. */
+typedef struct {
+    bool offered; /* by the daemon, and not failed since */
+    uint64_t id;  /* 0 while none is mapped */
+    Str memory;
+} Watch;
+
 struct kiln {
     Link link;
     unsigned generation; /* of the process that connected; see process_generation */
@@ -73,6 +80,7 @@ struct kiln {
     Told told;
     atomic_bool cancel_asked; /* kiln_cancel has stopped a job since the latest request was sent */
     Polling polling;
+    Watch watch;
 
     kiln_options options; /* its strings are this connection's own copies */
     Pack hello;
@@ -133,6 +141,8 @@ enum { RECOVERIES_MAX = 8 };
  * leaves kiln_error alone. A `deadline` of 0 is none.
  */
 kiln_code wait_message(kiln *k, Link *link, uint64_t deadline, bool cancellable, Message *message);
+/* Whether a word that counts up reaches `until` while polling is likely to pay. */
+bool wait_word(kiln *k, const _Atomic uint32_t *word, uint32_t until);
 /* Lets the interrupt callback run while the daemon is too far behind to take `size` more bytes. */
 kiln_code wait_room(kiln *k, size_t size);
 
@@ -174,6 +184,14 @@ void *handle_find(void *const *tree, kiln_handle handle);
 /* settings.c */
 
 kiln_code pack_setting(kiln *k, Pack *pack, const char *key, const kiln_setting *setting);
+
+/* watch.c */
+
+/* Adds to a `sync` that the client would rather watch for its end, if it would. */
+void watch_ask(kiln *k, Pack *pack);
+/* Whether the work is over, given that request's result. If not, a plain `sync` must follow. */
+bool watch_finish(kiln *k, Value result);
+void watch_close(Watch *watch);
 
 /* transfer.c */
 

@@ -1,5 +1,5 @@
 /* Streams and events. */
-#include "client/lib/connection.h"
+#include "client/lib/state.h"
 
 kiln_code kiln_ping(kiln *k) {
     connection_request(k, "ping");
@@ -10,18 +10,31 @@ kiln_code kiln_sync(kiln *k) {
     return kiln_sync_stream(k, 0, 0);
 }
 
-kiln_code kiln_sync_stream(kiln *k, kiln_stream stream, uint32_t timeout_ms) {
+/* `key` names the handle, or is NULL for all of the client's work. */
+static Pack *sync_begin(kiln *k, const char *key, kiln_handle handle, uint32_t timeout_ms) {
     Pack *pack = connection_request(k, "sync");
-    pack_nonzero(pack, "stream", stream);
+    if (key)
+        pack_u64(pack, key, handle);
     pack_nonzero(pack, "timeout_ms", timeout_ms);
+    return pack;
+}
+
+static kiln_code sync_run(kiln *k, const char *key, kiln_handle handle, uint32_t timeout_ms) {
+    Value result = NULL;
+    watch_ask(k, sync_begin(k, key, handle, timeout_ms));
+    kiln_code code = connection_call(k, &result);
+    if (code || watch_finish(k, result))
+        return code;
+    sync_begin(k, key, handle, timeout_ms);
     return connection_call(k, NULL);
 }
 
+kiln_code kiln_sync_stream(kiln *k, kiln_stream stream, uint32_t timeout_ms) {
+    return sync_run(k, stream ? "stream" : NULL, stream, timeout_ms);
+}
+
 kiln_code kiln_sync_event(kiln *k, kiln_event event, uint32_t timeout_ms) {
-    Pack *pack = connection_request(k, "sync");
-    pack_u64(pack, "event", event);
-    pack_nonzero(pack, "timeout_ms", timeout_ms);
-    return connection_call(k, NULL);
+    return sync_run(k, "event", event, timeout_ms);
 }
 
 static kiln_code query_finish(kiln *k, bool *done) {

@@ -26,20 +26,28 @@ static void poll_judge(Polling *polling, bool paid) {
     polling->pause = paid ? 0 : polling->penalty;
 }
 
-/* The worker polls only while it has a permit, so its word speaks for both ends. */
-static void ring_spin(Link *link, Polling *polling) {
+static bool word_has_reached(const _Atomic uint32_t *word, uint32_t until) {
+    return atomic_load(word) - until <= INT32_MAX;
+}
+
+/*
+ * Polls for the word, or without one for a message. The worker polls only while it has a permit, so
+ * its flag speaks for both ends.
+ */
+static bool ring_spin(Link *link, Polling *polling, const _Atomic uint32_t *word, uint32_t until) {
     uint64_t start = 0;
     uint64_t spent = 0;
-    while (spent <= RING_SPIN_US * NS_PER_US && atomic_load(&link->memory->polling)) {
-        for (int spin = 0; spin < SPINS_PER_CLOCK; spin++) {
-            if (link_has_input(link)) {
+    RingPolling way;
+    while (spent <= RING_SPIN_US * NS_PER_US && (way = atomic_load(&link->memory->polling))) {
+        for (int spins = way == RING_YIELDING ? 1 : SPINS_PER_CLOCK; spins > 0; spins--) {
+            if (word ? word_has_reached(word, until) : link_has_input(link)) {
                 poll_judge(polling, true);
-                return;
+                return true;
             }
             cpu_relax();
         }
         /* An answer this late may be waiting for this very core. */
-        if (spent > RING_YIELD_US * NS_PER_US)
+        if (way == RING_YIELDING || spent > RING_YIELD_US * NS_PER_US)
             sched_yield();
         uint64_t now = now_ns();
         start = start ? start : now;
@@ -47,6 +55,13 @@ static void ring_spin(Link *link, Polling *polling) {
     }
     if (spent > RING_SPIN_US * NS_PER_US)
         poll_judge(polling, false);
+    return false;
+}
+
+bool wait_word(kiln *k, const _Atomic uint32_t *word, uint32_t until) {
+    /* The answer that named the word was counted as a hit, but only the word decides. */
+    k->polling.penalty++;
+    return ring_spin(&k->link, &k->polling, word, until) || word_has_reached(word, until);
 }
 
 static LinkStatus socket_poll(Link *link, Polling *polling, Str *frame, Error *error) {
@@ -67,7 +82,7 @@ static LinkStatus receive_eagerly(Link *link, Polling *polling, Str *frame, Erro
     if (polling->pause)
         polling->pause--;
     else if (link->memory)
-        ring_spin(link, polling);
+        ring_spin(link, polling, NULL, 0);
     else if (polling->spare_cores)
         return socket_poll(link, polling, frame, error);
     return link_has_input(link) ? link_receive(link, frame, error) : LINK_EMPTY;

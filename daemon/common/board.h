@@ -1,7 +1,8 @@
 /*
  * The board: memory that a worker shares with the supervisor and the device. It shows what each
  * stream has in flight, so deadlines are watched from outside the worker and blame can be laid
- * after it is gone. It also holds the worker's statistics. The supervisor trusts none of it.
+ * after it is gone. It also holds the worker's statistics. The supervisor trusts none of it. The
+ * worker's clients may map it read-only, to watch their own markers.
  */
 #pragma once
 

@@ -19,6 +19,8 @@ typedef struct Worker {
     Runtime runtime;
     Document setup_document;
     WorkerSetup setup; /* what the supervisor asked for; it points into the document */
+    int board_fd;      /* read-only, for clients */
+    uint64_t board_id; /* tells it from any other board that a client has mapped */
     char *coredump_dir, *jit_cache;
     Output output;
     Roster roster;

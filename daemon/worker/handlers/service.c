@@ -85,5 +85,6 @@ bool handle_ring(Client *client, const RingRequest *request, Pack *result, Error
     client->attach_ring = true;
     task_count(&client->task, COUNTER_RINGS);
     pack_u64(result, "fds", 1);
+    pack_bool(result, "watch", true);
     return true;
 }

@@ -1,4 +1,6 @@
 /* Requests that make, order and wait for streams and events. */
+#include <fcntl.h>
+
 #include "daemon/worker/handlers.h"
 
 /* The fences that `stream?` and `event?` select: by default, all of the client's. */
@@ -17,6 +19,33 @@ static bool client_select(Client *client, const QueryRequest *request,
     return true;
 }
 
+/*
+ * Only a client that is polling gains by watching, and only if the worker has nothing to do once
+ * the work is over: pass on output, look for a core dump, or note that a zeroing need not be
+ * repeated.
+ */
+static bool client_may_watch(const Client *client) {
+    return client->task.polling && client->link.memory &&
+           atomic_load(&client->link.memory->polling) &&
+           !atomic_load(&client->listener.listening) && !task_device(&client->task)->dump_file &&
+           !client_owes_zeroing(client);
+}
+
+/* Tells the client where to watch for the fence. `known` is the board that it has mapped. */
+static bool watch_offer(Client *client, Fence fence, uint64_t known, Pack *result) {
+    const Worker *worker = client->worker;
+    if (known != worker->board_id) {
+        if ((client->reply_fd = fcntl(worker->board_fd, F_DUPFD_CLOEXEC, 0)) < 0)
+            return false;
+        pack_u64(result, "fds", 1);
+        pack_u64(result, "board", worker->board_id);
+    }
+    pack_u64(result, "offset",
+             stream_marker_address(fence.stream) - (uintptr_t)worker->runtime.device.board);
+    pack_u64(result, "until", fence.batch);
+    return true;
+}
+
 bool handle_sync(Client *client, const SyncRequest *request, Pack *result, Error *error) {
     QueryRequest selection = {
         request->stream, request->event, {request->has.stream, request->has.event}};
@@ -25,6 +54,9 @@ bool handle_sync(Client *client, const SyncRequest *request, Pack *result, Error
     if (!client_select(client, &selection, fences, &count, error) ||
         !client_set_timeout(client, request->has.timeout_ms, request->timeout_ms, error))
         return false;
+    if (request->has.watch && count == 1 && !fence_passed(fences[0]) && client_may_watch(client) &&
+        watch_offer(client, fences[0], request->watch, result))
+        return true;
     for (size_t i = 0; i < count; i++)
         if (!fence_wait(&client->task, fences[i], error))
             return false;

@@ -77,6 +77,11 @@ void client_count_zeroings(Client *client) {
     }
 }
 
+bool client_owes_zeroing(const Client *client) {
+    const StateMemory *memory = client->state.memory;
+    return atomic_load(&memory->zeroings_done) != atomic_load(&memory->zeroings_begun);
+}
+
 void buffer_make_visible(Client *client, Object *object) {
     client->task.visible_buffers += !object->entry.visible;
     object->entry.visible = true;

@@ -35,3 +35,5 @@ void buffer_record(Object *object);
 void buffer_note_zeroing(Client *client, Object *object);
 /* Brings that count up to date. At the worker's end, any thread may call it. */
 void client_count_zeroings(Client *client);
+/* Whether the next worker would repeat a zeroing. */
+bool client_owes_zeroing(const Client *client);

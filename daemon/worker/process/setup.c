@@ -1,7 +1,9 @@
 #include "daemon/worker/process/setup.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "daemon/common/confine.h"
 #include "daemon/common/instrumented.h"
@@ -59,6 +61,22 @@ static bool worker_confine(const Worker *worker, Error *error) {
                         error);
 }
 
+/*
+ * A client that could write the board could escape its deadlines. The mode keeps it from opening
+ * its descriptor anew for writing.
+ */
+static bool board_share(Worker *worker, Error *error) {
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", WORKER_BOARD_FD);
+    if ((worker->board_fd = open(path, O_RDONLY | O_CLOEXEC)) < 0 ||
+        fchmod(WORKER_BOARD_FD, S_IRUSR) < 0 || fstat(WORKER_BOARD_FD, &status) < 0)
+        return fail_errno(error, "share the board");
+    worker->board_id = status.st_ino;
+    close(WORKER_BOARD_FD);
+    return true;
+}
+
 bool worker_open(Worker *worker, int *device_count, Error *error) {
     *worker = (Worker){.roster = {PTHREAD_MUTEX_INITIALIZER, LIST_INIT(worker->roster.clients)},
                        .warmup_lock = PTHREAD_MUTEX_INITIALIZER};
@@ -66,8 +84,8 @@ bool worker_open(Worker *worker, int *device_count, Error *error) {
         mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, WORKER_BOARD_FD, 0);
     if (board == MAP_FAILED)
         return fail_errno(error, "map the board");
-    close(WORKER_BOARD_FD);
-    if (!runtime_init(&worker->runtime, board, error) || !setup_read(worker, error))
+    if (!runtime_init(&worker->runtime, board, error) || !board_share(worker, error) ||
+        !setup_read(worker, error))
         return false;
     jit_cache_choose(worker);
     Device *device = &worker->runtime.device;
