@@ -1,6 +1,7 @@
 #include "daemon/runtime/batcher.h"
 
 #include "daemon/runtime/graph.h"
+#include "daemon/runtime/runtime.h"
 
 enum {
     HELD_MAX = 64,
@@ -9,7 +10,8 @@ enum {
     GRAPHS_MAX = 16,
     SIGHTINGS_MAX = 16,
     LONE_LAUNCHES_PER_BUILD = 32, /* so that a short process builds none, and none builds often */
-    LONE_POLLERS_MAX = 2,         /* with more threads in the driver, plain launches are quicker */
+    LONE_POLLERS_MAX =
+        2, /* with more threads, the driver's time counts for more than the device's */
 };
 
 struct Batcher {
@@ -130,17 +132,17 @@ static bool batcher_sight(Batcher *batcher, const Launch *launches, unsigned cou
 }
 
 /* NULL if the launches should go one by one. */
-static Graph *batcher_graph(Batcher *batcher, const Launch *launches, unsigned count,
+static Graph *batcher_graph(Batcher *batcher, const Launch *launches, unsigned count, Marker marker,
                             bool recorded) {
     unsigned at = 0;
-    while (at < GRAPHS_MAX && !graph_matches(batcher->graphs[at], launches, count))
+    while (at < GRAPHS_MAX && !graph_matches(batcher->graphs[at], launches, count, marker))
         at++;
     if (at == GRAPHS_MAX) {
         if (count == 1 && (!batcher_sight(batcher, launches, 1) ||
                            ++batcher->lone_launches % LONE_LAUNCHES_PER_BUILD))
             return NULL;
         Graph *built = recorded || batcher_sight(batcher, launches, count)
-                           ? graph_new(launches, count, batcher->stream, batcher->pointers)
+                           ? graph_new(launches, count, marker, batcher->stream, batcher->pointers)
                            : NULL;
         if (!built)
             return NULL;
@@ -161,11 +163,11 @@ static bool batcher_advance(Batcher *batcher, bool recorded, Error *error) {
     unsigned count = batcher->count;
     Graph *graph = NULL;
     if (recorded && count > 1) {
-        graph = batcher_graph(batcher, launches, count, true);
+        graph = batcher_graph(batcher, launches, count, MARKER_NONE, true);
     } else if (count >= GRAPH_LENGTH_MIN) {
         /* Windows come in few sizes, so that timing does not make endless variants. */
         count = sequence_trim(launches, 1U << (31 - __builtin_clz(count)));
-        graph = batcher_graph(batcher, launches, count, false);
+        graph = batcher_graph(batcher, launches, count, MARKER_NONE, false);
     }
     bool issued =
         !graph || graph_launch(graph, launches, batcher->stream, batcher->pointers, error);
@@ -208,18 +210,37 @@ static bool launch_fits_graph(const Launch *launch) {
     return launch_is_plain(launch) && launch->kernel->parameter_bytes <= GRAPH_PARAMETER_BYTES_MAX;
 }
 
-bool batcher_issue_alone(Batcher *batcher, const Launch *launch, Stream *stream, Error *error) {
-    if (!batcher_reserve_pointers(batcher, launch->kernel, error))
-        return false;
-    batcher->stream = stream;
-    uint32_t pollers =
-        atomic_load_explicit(&stream_device(stream)->board->pollers, memory_order_relaxed);
-    Graph *graph = launch_fits_graph(launch) && pollers <= LONE_POLLERS_MAX
-                       ? batcher_graph(batcher, launch, 1, false)
+static bool lone_issue(Batcher *batcher, const Launch *launch, Marker marker, Error *error) {
+    Stream *stream = batcher->stream;
+    Graph *graph = marker && launch_fits_graph(launch)
+                       ? batcher_graph(batcher, launch, 1, marker, false)
                        : NULL;
     bool issued = graph ? graph_launch(graph, launch, stream, batcher->pointers, error)
                         : launch_issue(launch, stream, 0, batcher->pointers, error);
     task_flush(stream_task(stream));
+    return issued;
+}
+
+bool batcher_issue_alone(Batcher *batcher, const Launch *launch, Stream *stream, Error *error) {
+    if (!batcher_reserve_pointers(batcher, launch->kernel, error))
+        return false;
+    batcher->stream = stream;
+    Task *task = stream_task(stream);
+    const Device *device = task_device(task);
+    atomic_uint *launching = &task->runtime->launching;
+    pace_note(&task->pace, task->started, atomic_fetch_add(launching, 1));
+    /*
+     * A kernel that writes the marker may find no room behind another client's that fills the
+     * device. That costs a rapid client little, since its next launch would wait there too.
+     */
+    Marker marker = MARKER_NONE;
+    if (atomic_load_explicit(&device->board->pollers, memory_order_relaxed) <= LONE_POLLERS_MAX)
+        marker = MARKER_WRITE;
+    else if (device->marker && pace_is_rapid(&task->pace, task->started))
+        marker = MARKER_KERNEL;
+    bool issued = lone_issue(batcher, launch, marker, error);
+    atomic_fetch_sub(launching, 1);
+    pace_skip(&task->pace, now_ns() - task->started);
     return issued;
 }
 

@@ -161,6 +161,20 @@ static bool device_allow_dumps(const Device *device, Error *error) {
                         "allow core dumps", error);
 }
 
+/* The release makes the work before it visible to the host first. */
+static void device_load_marker(Device *device) {
+    static const char ptx[] = ".version 7.0\n.target sm_75\n.address_size 64\n"
+                              ".entry kiln_marker(.param .u64 address, .param .u32 value) {\n"
+                              "  .reg .u64 a;\n  .reg .u32 v;\n"
+                              "  ld.param.u64 a, [address];\n  ld.param.u32 v, [value];\n"
+                              "  st.release.sys.global.u32 [a], v;\n}\n";
+    CUmodule module = NULL;
+    if (cu.cuModuleLoadData(&module, ptx) ||
+        cu.cuModuleGetFunction(&device->marker, module, "kiln_marker") ||
+        (cu.cuFuncLoad && cu.cuFuncLoad(device->marker)))
+        device->marker = NULL;
+}
+
 bool device_open(Device *device, int ordinal, int *count, Error *error) {
     if (!(device->cpu ? device_check(cu.cuInit(0), "start the driver", error)
                       : cuda_host_start(error)) ||
@@ -176,6 +190,7 @@ bool device_open(Device *device, int ordinal, int *count, Error *error) {
                       "create a context", error))
         return false;
     device_attach_thread(device);
+    device_load_marker(device);
     return device_describe(device, error) && device_reserve_arenas(error) &&
            device_pin(device->board, sizeof *device->board, error);
 }

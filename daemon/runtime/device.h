@@ -15,6 +15,7 @@ typedef struct {
     int threads_per_block, block[3], grid[3];
     int shared_default, shared_max; /* for one block, without and with opting in */
     int priority_most_urgent;
+    CUfunction marker; /* a kernel (address, value) that writes a marker; NULL without PTX */
     Board *board;
     const char *dump_file; /* where a fault leaves a core dump, or NULL */
 } Device;

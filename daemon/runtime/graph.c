@@ -8,7 +8,8 @@ typedef struct {
 struct Graph {
     CUgraph graph;
     CUgraphExec exec;
-    CUgraphNode marker; /* NULL unless the graph marks its own end */
+    Marker marker;
+    CUgraphNode marker_node;
     unsigned count;
     Node nodes[]; /* followed by their parameters */
 };
@@ -48,33 +49,39 @@ void graph_free(Graph *graph) {
     free(graph);
 }
 
-/* `write` must outlive the result. */
-static CUDA_BATCH_MEM_OP_NODE_PARAMS marker_describe(Stream *stream,
-                                                     CUstreamBatchMemOpParams *write) {
-    *write = (CUstreamBatchMemOpParams){.writeValue = {.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32,
-                                                       .address = stream_marker_address(stream),
-                                                       .value = stream_fence(stream).batch}};
-    return (CUDA_BATCH_MEM_OP_NODE_PARAMS){stream_device(stream)->context, 1, write};
-}
-
-static CUresult marker_add(Graph *graph, Stream *stream) {
-    CUstreamBatchMemOpParams write;
-    CUDA_BATCH_MEM_OP_NODE_PARAMS description = marker_describe(stream, &write);
+static CUresult marker_set_write(Graph *graph, Stream *stream) {
+    CUstreamBatchMemOpParams write = {.writeValue = {.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32,
+                                                     .address = stream_marker_address(stream),
+                                                     .value = stream_fence(stream).batch}};
+    CUDA_BATCH_MEM_OP_NODE_PARAMS description = {stream_device(stream)->context, 1, &write};
     if (!cu.cuGraphAddBatchMemOpNode || !cu.cuGraphExecBatchMemOpNodeSetParams)
         return CUDA_ERROR_NOT_SUPPORTED;
-    return cu.cuGraphAddBatchMemOpNode(&graph->marker, graph->graph,
-                                       &graph->nodes[graph->count - 1].handle, 1, &description);
+    return graph->exec ? cu.cuGraphExecBatchMemOpNodeSetParams(graph->exec, graph->marker_node,
+                                                               &description)
+                       : cu.cuGraphAddBatchMemOpNode(&graph->marker_node, graph->graph,
+                                                     &graph->nodes[graph->count - 1].handle, 1,
+                                                     &description);
 }
 
-static bool marker_update(Graph *graph, Stream *stream, Error *error) {
-    CUstreamBatchMemOpParams write;
-    CUDA_BATCH_MEM_OP_NODE_PARAMS description = marker_describe(stream, &write);
-    return device_check(
-        cu.cuGraphExecBatchMemOpNodeSetParams(graph->exec, graph->marker, &description),
-        "mark a graph", error);
+static CUresult marker_set_kernel(Graph *graph, Stream *stream) {
+    CUdeviceptr address = stream_marker_address(stream);
+    uint32_t value = stream_fence(stream).batch;
+    void *pointers[] = {&address, &value};
+    CUDA_KERNEL_NODE_PARAMS description = {
+        stream_device(stream)->marker, 1, 1, 1, 1, 1, 1, 0, pointers};
+    return graph->exec
+               ? cu.cuGraphExecKernelNodeSetParams(graph->exec, graph->marker_node, &description)
+               : cu.cuGraphAddKernelNode(&graph->marker_node, graph->graph,
+                                         &graph->nodes[graph->count - 1].handle, 1, &description);
 }
 
-Graph *graph_new(const Launch *launches, unsigned count, Stream *stream, void **pointers) {
+/* Adds the marker's node, or points that of an instantiated graph at the stream's latest batch. */
+static CUresult marker_set(Graph *graph, Stream *stream) {
+    return (graph->marker == MARKER_KERNEL ? marker_set_kernel : marker_set_write)(graph, stream);
+}
+
+Graph *graph_new(const Launch *launches, unsigned count, Marker marker, Stream *stream,
+                 void **pointers) {
     size_t size = sizeof(Graph) + count * sizeof(Node);
     for (unsigned i = 0; i < count; i++)
         size += launches[i].kernel->parameter_bytes;
@@ -82,6 +89,7 @@ Graph *graph_new(const Launch *launches, unsigned count, Stream *stream, void **
     if (!graph)
         return NULL;
     graph->count = count;
+    graph->marker = marker;
     char *space = (char *)&graph->nodes[count];
     CUresult result = cu.cuGraphCreate(&graph->graph, 0);
     for (unsigned i = 0; i < count && !result; i++) {
@@ -92,8 +100,8 @@ Graph *graph_new(const Launch *launches, unsigned count, Stream *stream, void **
         node_store(&graph->nodes[i], &launches[i], space);
         space += launches[i].kernel->parameter_bytes;
     }
-    if (!result && count == 1)
-        result = marker_add(graph, stream);
+    if (!result && marker)
+        result = marker_set(graph, stream);
     if (result || cu.cuGraphInstantiateWithFlags(&graph->exec, graph->graph, 0)) {
         graph_free(graph);
         return NULL;
@@ -101,8 +109,8 @@ Graph *graph_new(const Launch *launches, unsigned count, Stream *stream, void **
     return graph;
 }
 
-bool graph_matches(const Graph *graph, const Launch *launches, unsigned count) {
-    if (!graph || graph->count != count)
+bool graph_matches(const Graph *graph, const Launch *launches, unsigned count, Marker marker) {
+    if (!graph || graph->count != count || graph->marker != marker)
         return false;
     for (unsigned i = 0; i < count; i++)
         if (graph->nodes[i].launch.kernel != launches[i].kernel)
@@ -131,7 +139,7 @@ bool graph_launch(Graph *graph, const Launch *launches, Stream *stream, void **p
         stream_blame(stream, launches[i].kernel->name);
     if (graph->count > 1)
         task_count(stream_task(stream), COUNTER_GRAPH_LAUNCHES);
-    if ((graph->marker && !marker_update(graph, stream, error)) ||
+    if ((graph->marker && !device_check(marker_set(graph, stream), "mark a graph", error)) ||
         !device_check(cu.cuGraphLaunch(graph->exec, stream_handle(stream)), "launch a graph",
                       error))
         return false;

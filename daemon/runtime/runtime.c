@@ -2,6 +2,7 @@
 
 bool runtime_init(Runtime *runtime, Board *board, Error *error) {
     *runtime = (Runtime){
+        .pollers = {.lock = PTHREAD_MUTEX_INITIALIZER, .line = LIST_INIT(runtime->pollers.line)},
         .device.board = board,
         .uplink = {PTHREAD_MUTEX_INITIALIZER, LIST_INIT(runtime->uplink.calls)},
         .gate.lock = PTHREAD_MUTEX_INITIALIZER,

@@ -8,7 +8,7 @@
  *     the gate             across a driver call that needs an idle context
  *     Slabs.mapping        across mapping or unmapping a slab that the supervisor already has
  *     Roster.lock          the worker's clients
- *     Output.lock, Gate.lock, Slabs.lock, WarmSet.lock, Streams.lock, Uplink.lock
+ *     Output.lock, Gate.lock, Slabs.lock, WarmSet.lock, Streams.lock, Uplink.lock, Pollers.lock
  *
  * Those of the last line each guard a list or a value. They are held briefly, and never two at a
  * time.
@@ -17,12 +17,15 @@
 
 #include "daemon/runtime/ending.h"
 #include "daemon/runtime/gate.h"
+#include "daemon/runtime/poller.h"
 #include "daemon/runtime/slab.h"
 #include "daemon/runtime/stack.h"
 #include "daemon/runtime/uplink.h"
 #include "daemon/runtime/warm.h"
 
 struct Runtime {
+    alignas(64) atomic_uint launching; /* threads that are in the driver for a lone launch */
+    alignas(64) Pollers pollers;
     Device device; /* constant once it is open */
     Ending ending;
     atomic_bool condemned; /* a kernel has to be stopped, so the worker ends once it is empty */
@@ -33,7 +36,6 @@ struct Runtime {
     WarmSet warm;
     Stacks stacks;
     _Atomic uint64_t managed_bytes; /* promised; the driver counts only what has been touched */
-    atomic_bool permit_wanted;      /* a thread waits for its turn to poll */
     _Atomic uint64_t spare_handles; /* charged and not in use */
     uint64_t last_spare_handles;    /* their number at the last tidying */
 };

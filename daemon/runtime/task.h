@@ -8,6 +8,7 @@
 #pragma once
 
 #include "daemon/runtime/device.h"
+#include "daemon/runtime/pace.h"
 
 /* The time that the kernels of a client which has left get to finish by themselves. */
 #define ABANDONED_GRACE_NS (100 * NS_PER_MS)
@@ -49,7 +50,10 @@ typedef struct Task {
     Stream *open_stream; /* whose last batch has no marker yet */
     unsigned gate_depth;
     bool polling;
-    uint64_t turn_ends; /* while polling, when to let others have a turn; after, when to ask */
+    uint64_t turn_began; /* while it polls */
+    uint64_t rest_ends;  /* when it may ask for a permit again */
+
+    Pace pace;
 } Task;
 
 /* A task with an owner takes a seat, and fails if none is free. Only one thread may open tasks. */

@@ -1,5 +1,5 @@
 /*
- * How a worker's threads wait: they poll briefly if they hold one of the poller's permits, then
+ * How a worker's threads wait: they poll briefly if they hold a permit (see poller.h), then
  * sleep for a small share of the time already waited.
  *
  *     for (Wait wait = {0}; !done();)
@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "daemon/runtime/task.h"
+#include "daemon/runtime/poller.h"
 
 typedef struct {
     uint64_t start, elapsed; /* ns */
@@ -16,9 +16,3 @@ typedef struct {
 
 /* False at the task's deadline, once it is cancelled, and at the worker's end. */
 bool wait_pause(Task *task, Wait *wait, const char *what, Error *error);
-
-/* Takes or keeps this thread's permit to poll. Holders take turns when permits are short. */
-bool poller_acquire(Task *task, uint64_t now);
-void poller_release(Task *task);
-/* One turn of a polling loop. */
-void poller_pause(const Task *task);

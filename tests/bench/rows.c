@@ -17,6 +17,7 @@ enum { WARM_UP = 2000, CLIENTS_MAX = 1000 };
 typedef struct {
     double figures[FIGURES_MAX];
     double total, least;
+    double worst; /* the largest third figure */
 } Outcome;
 
 static Outcome group_outcome(const Group *group) {
@@ -25,6 +26,8 @@ static Outcome group_outcome(const Group *group) {
     for (unsigned i = 0; i < group->count; i++) {
         double figure = group->members[i].figures[0];
         outcome.total += figure;
+        if (group->members[i].figures[2] > outcome.worst)
+            outcome.worst = group->members[i].figures[2];
         outcome.least = figure < outcome.least ? figure : outcome.least;
     }
     return outcome;
@@ -235,6 +238,29 @@ static bool row_crowd(Bench *bench, Error *error) {
         !order_run(SIDE_KILN, SCALED(GROUP_MAX, 4), order_crowded(bench), &outcomes[1], error))
         return false;
     bench_report(bench, BOTH(outcomes, total), UNIT_RATE, "64 clients in all, against 8");
+    bench_report(bench, BOTH(outcomes, worst), UNIT_NS, "their worst launch + sync");
+    return true;
+}
+
+/* With the long kernel's stream, 7 clients are as many as a context has hardware queues for. */
+static bool row_queues(Bench *bench, Error *error) {
+    static const unsigned counts[] = {7, 24};
+    double worst[2] = {0};
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        CLEANUP(group_free) Group slow = {SIDE_KILN};
+        CLEANUP(group_free) Group quick = {SIDE_KILN};
+        if (!group_add(&slow, 1, (Order){"spin", SCALED(1000, 20), SCALED(100, 10)}, error) ||
+            !group_add(&quick, SCALED(counts[i], 2), (Order){"steps", SCALED(1000, 20), 100000},
+                       error))
+            return false;
+        group_start(&slow);
+        group_start(&quick);
+        if (!group_finish(&quick, error) || !group_finish(&slow, error))
+            return false;
+        worst[i] = group_outcome(&quick).worst;
+    }
+    bench_report(bench, worst, UNIT_NS,
+                 "worst call beside 100 ms kernels, 24 clients with short kernels against 7");
     return true;
 }
 
@@ -325,11 +351,9 @@ static bool row_soak(Bench *bench, Error *error) {
 }
 
 const Row bench_rows[] = {
-    {"process", row_process},   {"latency", row_latency},
-    {"pipeline", row_pipeline}, {"clients", row_clients},
-    {"crowd", row_crowd},       {"copy", row_copy},
-    {"alloc", row_alloc},       {"arrivals", row_arrivals},
-    {"gate", row_gate},         {"newcomer", row_newcomer},
-    {"frees", row_frees},       {"idle", row_idle},
-    {"soak", row_soak},         {NULL},
+    {"process", row_process}, {"latency", row_latency},   {"pipeline", row_pipeline},
+    {"clients", row_clients}, {"crowd", row_crowd},       {"queues", row_queues},
+    {"copy", row_copy},       {"alloc", row_alloc},       {"arrivals", row_arrivals},
+    {"gate", row_gate},       {"newcomer", row_newcomer}, {"frees", row_frees},
+    {"idle", row_idle},       {"soak", row_soak},         {NULL},
 };

@@ -67,24 +67,38 @@ static void run_visit(Trial *trial) {
     side_free(buffer);
 }
 
-/* Launch + sync after AMOUNT to warm up. Prints the rate, and the median and worst in ns. */
-static void run_latency(Trial *trial) {
+/* Launch + sync after some to warm up. Prints the rate, and the median and worst in ns. */
+static void rounds_time(Trial *trial, void (*launch)(Trial *), uint64_t warm_up) {
     static Histogram times;
-    for (uint64_t i = 0; i < trial->amount; i++) {
-        sum_mix(trial);
+    for (uint64_t i = 0; i < warm_up; i++) {
+        launch(trial);
         side_sync();
     }
     trial_start(trial);
     uint64_t now = trial->start;
     do {
         uint64_t before = now;
-        sum_mix(trial);
+        launch(trial);
         side_sync();
         now = now_ns();
         histogram_add(&times, now - before);
     } while (!trial_is_over(trial, now));
     printf("%f %" PRIu64 " %" PRIu64 "\n", trial_rate(trial, times.count),
            histogram_quantile(&times, 0.5), times.max);
+}
+
+/* AMOUNT is the number of rounds to warm up. */
+static void run_latency(Trial *trial) {
+    rounds_time(trial, sum_mix, trial->amount);
+}
+
+static void sum_spin(Trial *trial) {
+    side_launch(KERNEL_SPIN, trial->sum, trial->amount, trial->expected = ++trial->launches);
+}
+
+/* The same with kernels of AMOUNT cycles. */
+static void run_steps(Trial *trial) {
+    rounds_time(trial, sum_spin, 10);
 }
 
 static void burst(Trial *trial) {
@@ -205,7 +219,7 @@ int main(int argc, char **argv) {
         void (*run)(Trial *);
     } trials[] = {{"job", run_job},           {"visit", run_visit}, {"latency", run_latency},
                   {"pipeline", run_pipeline}, {"alloc", run_alloc}, {"copy", run_copy},
-                  {"spin", run_spin},         {"frees", run_frees}};
+                  {"spin", run_spin},         {"frees", run_frees}, {"steps", run_steps}};
     for (size_t i = 0; argc == 4 && i < COUNT_OF(trials); i++) {
         if (strcmp(argv[1], trials[i].name) != 0)
             continue;
@@ -217,5 +231,5 @@ int main(int argc, char **argv) {
         sum_check(&trial);
         return 0;
     }
-    errx(2, "expected job|visit|latency|pipeline|alloc|copy|spin|frees MS AMOUNT");
+    errx(2, "expected job|visit|latency|pipeline|alloc|copy|spin|frees|steps MS AMOUNT");
 }

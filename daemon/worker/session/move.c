@@ -62,7 +62,7 @@ bool client_move_out(Client *client, MoveReason reason, Str frame) {
     Task *task = &client->task;
     CLEANUP(error_clear) Error error = {0};
     if (client->link.memory)
-        atomic_store(&client->link.memory->polling, false);
+        atomic_store(&client->link.memory->polling, RING_ASLEEP);
     if (client_save(client, frame, &error) && roster_unsettle(client)) {
         Packet packet = {.type = PACKET_MOVE,
                          .client = client->id,

@@ -21,8 +21,11 @@ enum { REAP_INTERVAL_MS = 50, ORDERS_INTERVAL_MS = 2 };
 
 static void client_announce_polling(Client *client, bool polling) {
     RingMemory *ring = client->link.memory;
-    if (ring && atomic_load_explicit(&ring->polling, memory_order_relaxed) != polling)
-        atomic_store(&ring->polling, polling);
+    RingPolling word = !polling                             ? RING_ASLEEP
+                       : poller_should_yield(&client->task) ? RING_YIELDING
+                                                            : RING_POLLING;
+    if (ring && atomic_load_explicit(&ring->polling, memory_order_relaxed) != word)
+        atomic_store(&ring->polling, word);
 }
 
 /* Does what is due while no message waits, and says how long the thread may sleep. */
@@ -45,6 +48,20 @@ static Course client_rest(Client *client, int *sleep_ms) {
     return course;
 }
 
+/*
+ * While the driver limits the rate of launches, more threads would only take cores from those that
+ * poll. So a contended client without a permit is not served until its turn.
+ */
+static bool client_may_poll(Client *client, uint64_t now) {
+    Task *task = &client->task;
+    if (poller_acquire(task, now) || !pace_is_contended(&task->pace, now))
+        return task->polling;
+    client_announce_polling(client, false);
+    bool permitted = poller_await(task, now);
+    pace_skip(&task->pace, now_ns() - now);
+    return permitted;
+}
+
 /* Polls for the next message for a moment, if this thread may, and then sleeps. */
 static Course client_receive(Client *client, LinkStatus *status, Str *frame, Error *error) {
     uint64_t patience = client->paced ? PACED_POLL_NS : POLL_NS;
@@ -55,7 +72,7 @@ static Course client_receive(Client *client, LinkStatus *status, Str *frame, Err
         task_flush(&client->task);
         now = now_ns();
         since = since ? since : now;
-        bool permitted = now - since < patience && poller_acquire(&client->task, now);
+        bool permitted = now - since < patience && client_may_poll(client, now);
         client_announce_polling(client, permitted);
         if (permitted) {
             /* A socket's wake-ups tend to put both ends on one core. */
