@@ -1,6 +1,6 @@
 /*
- * Many clients that launch and sync without a pause. On a GPU with enough cores they take turns,
- * and a kernel writes their markers.
+ * Many clients in one worker. On a GPU with enough cores, those that launch and sync without a
+ * pause take turns, and a kernel writes their markers.
  */
 #include "tests/integration/fixture.h"
 
@@ -92,7 +92,13 @@ TEST(a_fault_in_a_crowd_is_told_to_its_client_and_the_rest_go_on) {
     crowd_finish(crowd);
 }
 
+/* With the default of 8, a member's work could land behind the held kernel. */
+static void daemon_with_more_queues(void) {
+    test_daemon(.environment = WORDS("CUDA_DEVICE_MAX_CONNECTIONS=32"));
+}
+
 TEST(a_crowd_moves_out_of_a_condemned_worker_without_a_loss) {
+    daemon_with_more_queues();
     Client *c = client_open();
     Hold hold = hold_make(c->k);
     Crowd *crowd = crowd_start(false);
@@ -101,11 +107,26 @@ TEST(a_crowd_moves_out_of_a_condemned_worker_without_a_loss) {
     crowd_finish(crowd);
 }
 
+TEST(with_more_queues_a_short_kernel_passes_many_long_ones) {
+    daemon_with_more_queues();
+    Client *clients[MEMBERS + 1];
+    Hold holds[MEMBERS];
+    for (unsigned i = 0; i <= MEMBERS; i++)
+        clients[i] = client_open();
+    for (unsigned i = 0; i < MEMBERS; i++)
+        holds[i] = hold_start(clients[i], NULL);
+    client_work(clients[MEMBERS]);
+    check_int(worker_of(clients[MEMBERS]->k), ==, worker_of(clients[0]->k));
+    for (unsigned i = 0; i < MEMBERS; i++)
+        hold_release(holds[i]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_newcomer_is_served_beside_a_crowd_and_all_results_are_right),
         cmocka_unit_test(a_fault_in_a_crowd_is_told_to_its_client_and_the_rest_go_on),
         cmocka_unit_test(a_crowd_moves_out_of_a_condemned_worker_without_a_loss),
+        cmocka_unit_test(with_more_queues_a_short_kernel_passes_many_long_ones),
     };
     return test_main(tests, setup_daemon, NULL);
 }
