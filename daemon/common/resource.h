@@ -23,6 +23,7 @@ typedef enum { RESOURCES(RESOURCE_ENUMERATOR) RESOURCE_COUNT } Resource;
     X(PLAN_HITS, plan_hits)                     \
     X(GRAPH_BUILDS, graph_builds)               \
     X(GRAPH_LAUNCHES, graph_launches)           \
+    X(LONE_GRAPHS, lone_graphs)                 \
     X(GATE_HOLDS, gate_holds)                   \
     X(MOVES, moves)                             \
     X(RINGS, rings)                             \

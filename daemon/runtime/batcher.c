@@ -10,8 +10,7 @@ enum {
     GRAPHS_MAX = 16,
     SIGHTINGS_MAX = 16,
     LONE_LAUNCHES_PER_BUILD = 32, /* so that a short process builds none, and none builds often */
-    LONE_POLLERS_MAX =
-        2, /* with more threads, the driver's time counts for more than the device's */
+    LONE_POLLERS_MAX = 2,         /* with more, the driver's time counts most */
 };
 
 struct Batcher {
@@ -131,6 +130,16 @@ static bool batcher_sight(Batcher *batcher, const Launch *launches, unsigned cou
     return false;
 }
 
+/*
+ * Now and then a new graph seems to make the driver wait for every running kernel. A lone launch
+ * gains too little to risk that behind a blocker.
+ */
+static bool lone_graph_is_due(Batcher *batcher, const Launch *launch) {
+    return batcher_sight(batcher, launch, 1) &&
+           ++batcher->lone_launches % LONE_LAUNCHES_PER_BUILD == 0 &&
+           !gate_is_blocked(&stream_task(batcher->stream)->runtime->gate);
+}
+
 /* NULL if the launches should go one by one. */
 static Graph *batcher_graph(Batcher *batcher, const Launch *launches, unsigned count, Marker marker,
                             bool recorded) {
@@ -138,16 +147,15 @@ static Graph *batcher_graph(Batcher *batcher, const Launch *launches, unsigned c
     while (at < GRAPHS_MAX && !graph_matches(batcher->graphs[at], launches, count, marker))
         at++;
     if (at == GRAPHS_MAX) {
-        if (count == 1 && (!batcher_sight(batcher, launches, 1) ||
-                           ++batcher->lone_launches % LONE_LAUNCHES_PER_BUILD))
+        if (count == 1 && !lone_graph_is_due(batcher, launches))
             return NULL;
         Graph *built = recorded || batcher_sight(batcher, launches, count)
                            ? graph_new(launches, count, marker, batcher->stream, batcher->pointers)
                            : NULL;
         if (!built)
             return NULL;
-        if (count > 1)
-            task_count(stream_task(batcher->stream), COUNTER_GRAPH_BUILDS);
+        task_count(stream_task(batcher->stream),
+                   count > 1 ? COUNTER_GRAPH_BUILDS : COUNTER_LONE_GRAPHS);
         graph_free(batcher->graphs[--at]);
         batcher->graphs[at] = built;
     }
