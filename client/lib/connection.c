@@ -57,6 +57,20 @@ static kiln_code request_send(kiln *k, Awaited purpose, uint32_t id, Str message
     return message_send(k, message, fd, &delivered);
 }
 
+static uint32_t id_next(const kiln *k) {
+    return k->last_id == UINT32_MAX ? 1 : k->last_id + 1;
+}
+
+/* A request of the library's own. */
+static kiln_code own_request_send(kiln *k, Awaited purpose, const char *method) {
+    CLEANUP(pack_free) Pack pack = {0};
+    message_request(&pack, id_next(k), method);
+    pack_finish(&pack);
+    if (pack.failed)
+        return report_no_memory(k);
+    return request_send(k, purpose, id_next(k), pack_bytes(&pack), -1);
+}
+
 static kiln_code ring_attach(kiln *k) {
     CLEANUP(fd_close) int fd = fd_take(&k->received_fd);
     Error error;
@@ -72,11 +86,24 @@ static bool cancel_is_known(const kiln *k, Awaited purpose, Value error) {
            !(report_losses(error) & ~(unsigned)KILN_LOST_WORK);
 }
 
+/*
+ * Receives a reply that no caller awaits. A sync that was answered early cannot tell of the cancel
+ * that followed it, so a plain one takes its place.
+ */
+static kiln_code reply_collect(kiln *k, Message *reply) {
+    kiln_code code = reply_receive(k, reply);
+    if (code || !atomic_load(&k->cancel_asked) || !watch_is_offered(reply->fields))
+        return code;
+    code = own_request_send(k, AWAIT_CALL, "sync");
+    atomic_store(&k->cancel_asked, true);
+    return code ? code : reply_receive(k, reply);
+}
+
 /* Brings the link to rest: alive, with no request outstanding. No caller awaits this reply. */
 static kiln_code settle(kiln *k) {
     Awaited purpose = k->awaited;
     Message reply = {0};
-    kiln_code code = purpose && !k->ended ? reply_receive(k, &reply) : KILN_OK;
+    kiln_code code = purpose && !k->ended ? reply_collect(k, &reply) : KILN_OK;
     if (code)
         return code;
     bool known = cancel_is_known(k, purpose, reply.error);
@@ -100,18 +127,8 @@ static kiln_code settle(kiln *k) {
     return KILN_OK;
 }
 
-static uint32_t id_next(const kiln *k) {
-    return k->last_id == UINT32_MAX ? 1 : k->last_id + 1;
-}
-
-/* A request of the library's own. */
 static kiln_code own_request(kiln *k, Awaited purpose, const char *method) {
-    CLEANUP(pack_free) Pack pack = {0};
-    message_request(&pack, id_next(k), method);
-    pack_finish(&pack);
-    if (pack.failed)
-        return report_no_memory(k);
-    kiln_code code = request_send(k, purpose, id_next(k), pack_bytes(&pack), -1);
+    kiln_code code = own_request_send(k, purpose, method);
     return code ? code : settle(k);
 }
 

@@ -189,6 +189,8 @@ kiln_code pack_setting(kiln *k, Pack *pack, const char *key, const kiln_setting 
 
 /* Adds to a `sync` that the client would rather watch for its end, if it would. */
 void watch_ask(kiln *k, Pack *pack);
+/* Whether a result is the early answer to such a request. */
+bool watch_is_offered(Value result);
 /* Whether the work is over, given that request's result. If not, a plain `sync` must follow. */
 bool watch_finish(kiln *k, Value result);
 void watch_close(Watch *watch);

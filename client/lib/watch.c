@@ -26,8 +26,12 @@ static void watch_open(kiln *k, uint64_t id) {
         k->watch = (Watch){true, id, {memory, (size_t)status.st_size}};
 }
 
+bool watch_is_offered(Value result) {
+    return map_get(result, "until") != NULL;
+}
+
 bool watch_finish(kiln *k, Value result) {
-    if (!map_get(result, "until"))
+    if (!watch_is_offered(result))
         return true;
     if (map_get(result, "board"))
         watch_open(k, map_u64(result, "board"));

@@ -145,6 +145,33 @@ TEST(a_sync_that_outlasts_the_watch_keeps_its_timeout) {
     assert_true(hold.flags->finished);
 }
 
+static bool always(void *context) {
+    (void)context;
+    return true;
+}
+
+/* The worker is stopped while it polls, so its early answer comes after the caller has given up. */
+TEST(an_abandoned_early_answer_and_a_cancel_leave_the_next_call_clean) {
+    skip_without_polling();
+    for (unsigned round = 0; round < 3; round++) {
+        Client *c = client_open();
+        pid_t worker = worker_of(c->k);
+        hold_start(c, NULL);
+        for (unsigned i = 0; i < TRIES; i++)
+            kiln_ok(c->k, kiln_ping(c->k));
+        kiln_set_interrupt(c->k, always, NULL);
+        kill(worker, SIGSTOP);
+        sleep_ms(10);
+        kiln_code code = kiln_sync(c->k);
+        kill(worker, SIGCONT);
+        kiln_fails(c->k, code, KILN_CANCELLED, "waiting");
+        kiln_set_interrupt(c->k, NULL, NULL);
+        sleep_ms(10);
+        kiln_cancel(c->k);
+        client_work(c);
+    }
+}
+
 TEST(every_sync_brings_its_kernels_text) {
     skip_without_polling();
     kiln *k = test_connect();
@@ -166,6 +193,7 @@ int main(void) {
         cmocka_unit_test(the_worker_waits_itself_for_a_new_buffer_to_be_zeroed),
         cmocka_unit_test(the_library_follows_its_client_to_the_next_worker),
         cmocka_unit_test(a_sync_that_outlasts_the_watch_keeps_its_timeout),
+        cmocka_unit_test(an_abandoned_early_answer_and_a_cancel_leave_the_next_call_clean),
         cmocka_unit_test(every_sync_brings_its_kernels_text),
     };
     return test_main(tests, setup_daemon, NULL);
