@@ -59,6 +59,10 @@ static inline uint64_t now_ns(void) {
     return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
 }
 
+static inline struct timespec timespec_from(uint64_t ns) {
+    return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+}
+
 /* One turn of a polling loop. */
 static inline void cpu_relax(void) {
 #if defined(__x86_64__)

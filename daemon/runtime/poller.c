@@ -92,7 +92,7 @@ bool poller_await(Task *task, uint64_t now) {
     list_append(&pollers->line, &waiter.link);
     uint64_t turns_ahead = atomic_fetch_add(&pollers->waiting, 1) / budget + 1;
     uint64_t deadline = now + LINE_PATIENCE * (turns_ahead + 1) * SHORT_TURN_NS;
-    struct timespec until = {(time_t)(deadline / NS_PER_S), (long)(deadline % NS_PER_S)};
+    struct timespec until = timespec_from(deadline);
     while (!list_is_empty(&waiter.link) &&
            !pthread_cond_clockwait(&waiter.served, &pollers->lock, CLOCK_MONOTONIC, &until)) {
     }

@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <sched.h>
 
+#include "daemon/runtime/poller.h"
 #include "daemon/runtime/runtime.h"
-#include "daemon/runtime/wait.h"
 
 #define POLL_NS (300 * NS_PER_US)
 #define CHECK_INTERVAL_NS (25 * NS_PER_MS)
@@ -54,10 +54,8 @@ bool uplink_call(Task *task, Packet *packet, int fd, int *answer_fd, Error *erro
 
     pthread_mutex_lock(&uplink->lock);
     while (!call.answered && call_is_wanted(task, &request, error)) {
-        uint64_t due = now_ns() + CHECK_INTERVAL_NS;
-        pthread_cond_clockwait(
-            &call.wake, &uplink->lock, CLOCK_MONOTONIC,
-            &(struct timespec){(time_t)(due / NS_PER_S), (long)(due % NS_PER_S)});
+        struct timespec until = timespec_from(now_ns() + CHECK_INTERVAL_NS);
+        pthread_cond_clockwait(&call.wake, &uplink->lock, CLOCK_MONOTONIC, &until);
     }
     list_remove(&call.link);
     pthread_mutex_unlock(&uplink->lock);

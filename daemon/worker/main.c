@@ -11,8 +11,8 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
+#include "daemon/runtime/poller.h"
 #include "daemon/runtime/reclaim.h"
-#include "daemon/runtime/wait.h"
 #include "daemon/worker/process/setup.h"
 #include "daemon/worker/session/roster.h"
 #include "daemon/worker/session/thread.h"
@@ -44,7 +44,7 @@ static void *caretaker_main(void *argument) {
     while (!ending_cause(&worker->runtime.ending)) {
         poller_release(&task);
         uint64_t due = now_ns() + (uint64_t)interval_ms(worker, TIDY_INTERVAL_MS) * NS_PER_MS;
-        struct timespec until = {(time_t)(due / NS_PER_S), (long)(due % NS_PER_S)};
+        struct timespec until = timespec_from(due);
         if (sem_clockwait(&process->trim_wanted, CLOCK_MONOTONIC, &until) == 0) {
             reclaim_unused(&task, false);
             uplink_send(&(Packet){.type = PACKET_TRIMMED}, -1);

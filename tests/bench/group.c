@@ -128,7 +128,7 @@ static void *visit_run(void *argument) {
 }
 
 static void sleep_until(uint64_t ns) {
-    struct timespec time = {(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+    struct timespec time = timespec_from(ns);
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL) == EINTR) {
     }
 }

@@ -35,7 +35,7 @@ static double ticks_measure(void (*run)(void *), void *context, unsigned percent
     uint64_t first = now_ns();
     for (unsigned i = 0; i < TICKS; i++) {
         uint64_t due = first + (i + 1) * NS_PER_MS;
-        struct timespec wake = {(time_t)(due / NS_PER_S), (long)(due % NS_PER_S)};
+        struct timespec wake = timespec_from(due);
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
         uint64_t start = now_ns();
         run(context);

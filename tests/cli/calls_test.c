@@ -104,11 +104,6 @@ TEST(a_callers_mistake_does_not_cost_the_connection) {
     kiln_ok(k, kiln_sync(k));
 }
 
-static bool always(void *context) {
-    (void)context;
-    return true;
-}
-
 static void posts_cancel(kiln *k) {
     kiln_module module = test_compile(k, source);
     const kiln_kernel *add = test_kernel(k, module, "add");
@@ -121,7 +116,7 @@ static void posts_cancel(kiln *k) {
     ping_often(k);
     kiln_ok(
         k, kiln_launch(k, test_kernel(k, module, "hold"), one, one, ARGS(KILN_BUFFER(flag)), NULL));
-    kiln_set_interrupt(k, always, NULL);
+    kiln_set_interrupt(k, interrupt_always, NULL);
     int posted = 0;
     kiln_code code;
     while (!(code = kiln_launch(k, add, one, one, ARGS(KILN_BUFFER(sum), KILN_I32(1)), NULL)))

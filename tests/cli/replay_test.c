@@ -330,15 +330,10 @@ static void script_answers_late(void) {
     answer("nil, {event: 9}");
 }
 
-static bool always(void *context) {
-    (void)context;
-    return true;
-}
-
 TEST(a_cancelled_calls_answer_is_not_taken_for_the_next) {
     check_int(pipe(gate), ==, 0);
     kiln *k = script_start(script_answers_late, false);
-    kiln_set_interrupt(k, always, NULL);
+    kiln_set_interrupt(k, interrupt_always, NULL);
     kiln_fails(k, kiln_sync(k), KILN_CANCELLED, "cancelled");
     kiln_fails(k, kiln_ping(k), KILN_CANCELLED, "cancelled");
     kiln_set_interrupt(k, NULL, NULL);

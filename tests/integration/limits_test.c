@@ -232,10 +232,7 @@ static bool worker_is_seen_polling(Raw *raw) {
 }
 
 TEST(polling_takes_at_most_half_the_cores) {
-    cpu_set_t cores;
-    check_int(sched_getaffinity(0, sizeof cores, &cores), ==, 0);
-    if (CPU_COUNT(&cores) < 2)
-        test_skip("this needs two cores");
+    skip_without_polling();
     cores_kept = 1;
     assert_false(worker_is_seen_polling(ring_client(test_daemon(.before_exec = cores_narrow))));
     cores_kept = 2;

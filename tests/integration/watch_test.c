@@ -1,19 +1,11 @@
 /* A sync that the client finishes itself, by watching its marker on the worker's board. */
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "tests/integration/fixture.h"
 
 enum { TRIES = 100, ROUNDS = 2000 };
-
-static void skip_without_polling(void) {
-    cpu_set_t cores;
-    check_int(sched_getaffinity(0, sizeof cores, &cores), ==, 0);
-    if (CPU_COUNT(&cores) < 2)
-        test_skip("this needs two cores");
-}
 
 static Raw *watcher_open(const Daemon *daemon) {
     skip_without_polling();
@@ -145,11 +137,6 @@ TEST(a_sync_that_outlasts_the_watch_keeps_its_timeout) {
     assert_true(hold.flags->finished);
 }
 
-static bool always(void *context) {
-    (void)context;
-    return true;
-}
-
 /* The worker is stopped while it polls, so its early answer comes after the caller has given up. */
 TEST(an_abandoned_early_answer_and_a_cancel_leave_the_next_call_clean) {
     skip_without_polling();
@@ -159,7 +146,7 @@ TEST(an_abandoned_early_answer_and_a_cancel_leave_the_next_call_clean) {
         hold_start(c, NULL);
         for (unsigned i = 0; i < TRIES; i++)
             kiln_ok(c->k, kiln_ping(c->k));
-        kiln_set_interrupt(c->k, always, NULL);
+        kiln_set_interrupt(c->k, interrupt_always, NULL);
         kill(worker, SIGSTOP);
         sleep_ms(10);
         kiln_code code = kiln_sync(c->k);

@@ -85,18 +85,13 @@ TEST(a_cancel_stops_one_clients_kernel_and_no_other) {
     client_work(neighbour);
 }
 
-static bool always(void *context) {
-    (void)context;
-    return true;
-}
-
 TEST(a_late_client_hears_once_and_may_stop_waiting_for_its_resume) {
     Client *c = client_open();
     Client *neighbour = client_open();
     Hold sound = hold_start(neighbour, NULL);
     hold_start(c, LAUNCH(.timeout_ms = 200));
     kiln_fails(c->k, kiln_sync(c->k), KILN_TIMEOUT, "hold", "200");
-    kiln_set_interrupt(c->k, always, NULL);
+    kiln_set_interrupt(c->k, interrupt_always, NULL);
     kiln_fails(c->k, kiln_ping(c->k), KILN_CANCELLED, "waiting");
     kiln_set_interrupt(c->k, NULL, NULL);
     hold_release(sound);
@@ -133,7 +128,7 @@ TEST(a_signal_handler_may_cancel) {
 TEST(an_interrupted_wait_and_a_cancel_leave_the_next_call_clean) {
     Client *c = client_open();
     hold_start(c, NULL);
-    kiln_set_interrupt(c->k, always, NULL);
+    kiln_set_interrupt(c->k, interrupt_always, NULL);
     kiln_fails(c->k, kiln_sync(c->k), KILN_CANCELLED, "waiting");
     kiln_set_interrupt(c->k, NULL, NULL);
     kiln_cancel(c->k);

@@ -84,3 +84,8 @@ Value test_call(kiln *k, const char *method, const char *fields, ...) {
     check_ok(document_parse(&document, (Str){result, size}, &error), &error);
     return &document.root;
 }
+
+bool interrupt_always(void *context) {
+    (void)context;
+    return true;
+}

@@ -11,6 +11,9 @@ kiln *test_connect_with(const kiln_options *options);
 /* Closes one early. */
 void test_disconnect(kiln *k);
 
+/* For kiln_set_interrupt: gives up every wait. */
+bool interrupt_always(void *context);
+
 /* The call succeeds; or it fails with `code` and a message that contains each of the words. */
 #define kiln_ok(k, call) kiln_check_at(__FILE__, __LINE__, #call, k, call, KILN_OK, NULL)
 #define kiln_fails(k, call, code, ...) \

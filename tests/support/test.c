@@ -5,6 +5,7 @@
 #include "tests/support/test.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -72,6 +73,13 @@ void skip_without_gpu(void) {
 void skip_without_root(void) {
     if (geteuid() != 0)
         test_skip("only root can act as a second user");
+}
+
+void skip_without_polling(void) {
+    cpu_set_t cores;
+    check_int(sched_getaffinity(0, sizeof cores, &cores), ==, 0);
+    if (CPU_COUNT(&cores) < 2)
+        test_skip("this needs two cores");
 }
 
 void test_defer(void (*cleanup)(void *), void *argument) {

@@ -39,6 +39,8 @@ void test_time_limit(unsigned seconds);
 __attribute__((noreturn)) void test_skip(const char *reason);
 void skip_without_gpu(void);
 void skip_without_root(void);
+/* On one core, no worker polls. */
+void skip_without_polling(void);
 
 /* Runs when the test ends, pass or fail, latest first; from a group's setup, when the group does.
  */

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/runtime/wait.h"
+#include "daemon/runtime/poller.h"
 #include "daemon/worker/objects/module.h"
 #include "daemon/worker/objects/stream.h"
 #include "daemon/worker/session/connection.h"

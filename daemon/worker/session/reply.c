@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "daemon/runtime/wait.h"
+#include "daemon/runtime/poller.h"
 #include "daemon/worker/session/greeting.h"
 #include "daemon/worker/session/ledger.h"
 #include "daemon/worker/session/roster.h"

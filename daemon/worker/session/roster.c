@@ -1,6 +1,6 @@
 #include "daemon/worker/session/roster.h"
 
-#include "daemon/runtime/wait.h"
+#include "daemon/runtime/poller.h"
 #include "daemon/worker/objects/buffer.h"
 
 /* It is blocked except while a client's thread sleeps, so one that comes early is not lost. */

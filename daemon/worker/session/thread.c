@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <sys/socket.h>
 
-#include "daemon/runtime/wait.h"
+#include "daemon/runtime/poller.h"
 #include "daemon/worker/objects/stream.h"
 #include "daemon/worker/session/dispatch.h"
 #include "daemon/worker/session/greeting.h"
