@@ -130,14 +130,9 @@ static bool batcher_sight(Batcher *batcher, const Launch *launches, unsigned cou
     return false;
 }
 
-/*
- * Now and then a new graph seems to make the driver wait for every running kernel. A lone launch
- * gains too little to risk that behind a blocker.
- */
 static bool lone_graph_is_due(Batcher *batcher, const Launch *launch) {
     return batcher_sight(batcher, launch, 1) &&
-           ++batcher->lone_launches % LONE_LAUNCHES_PER_BUILD == 0 &&
-           !gate_is_blocked(&stream_task(batcher->stream)->runtime->gate);
+           ++batcher->lone_launches % LONE_LAUNCHES_PER_BUILD == 0;
 }
 
 /* NULL if the launches should go one by one. */

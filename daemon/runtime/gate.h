@@ -1,7 +1,8 @@
 /*
  * The gate for quiet calls: driver calls that wait for every running kernel of the context and
  * stall all its threads meanwhile (module loads, new FFT plans, a kernel's first use, stack growth,
- * cuMemFree, cuMemHostUnregister). They are made only while nothing is in flight.
+ * growth of the graph pools, cuMemFree, cuMemHostUnregister). They are made only while nothing is
+ * in flight.
  *
  * A task that finds no idle moment holds new work back so that the context drains, but only
  * briefly. If a kernel outlasts that, it is remembered as the blocker, and nobody holds work back

@@ -1,5 +1,7 @@
 #include "daemon/runtime/graph.h"
 
+#include "daemon/runtime/graph_pool.h"
+
 typedef struct {
     CUgraphNode handle;
     Launch launch; /* what the node holds now */
@@ -8,6 +10,7 @@ typedef struct {
 struct Graph {
     CUgraph graph;
     CUgraphExec exec;
+    GraphRoom room;
     Marker marker;
     CUgraphNode marker_node;
     unsigned count;
@@ -46,6 +49,7 @@ void graph_free(Graph *graph) {
         cu.cuGraphExecDestroy(graph->exec);
     if (graph->graph)
         cu.cuGraphDestroy(graph->graph);
+    graph_pool_refund(&graph->room);
     free(graph);
 }
 
@@ -80,6 +84,22 @@ static CUresult marker_set(Graph *graph, Stream *stream) {
     return (graph->marker == MARKER_KERNEL ? marker_set_kernel : marker_set_write)(graph, stream);
 }
 
+static bool graph_build(Graph *graph, const Launch *launches, Stream *stream, void **pointers) {
+    char *space = (char *)&graph->nodes[graph->count];
+    CUresult result = cu.cuGraphCreate(&graph->graph, 0);
+    for (unsigned i = 0; i < graph->count && !result; i++) {
+        CUDA_KERNEL_NODE_PARAMS description = launch_describe(&launches[i], pointers);
+        result = cu.cuGraphAddKernelNode(&graph->nodes[i].handle, graph->graph,
+                                         i ? &graph->nodes[i - 1].handle : NULL, i ? 1 : 0,
+                                         &description);
+        node_store(&graph->nodes[i], &launches[i], space);
+        space += launches[i].kernel->parameter_bytes;
+    }
+    if (!result && graph->marker)
+        result = marker_set(graph, stream);
+    return !result && !cu.cuGraphInstantiateWithFlags(&graph->exec, graph->graph, 0);
+}
+
 Graph *graph_new(const Launch *launches, unsigned count, Marker marker, Stream *stream,
                  void **pointers) {
     size_t size = sizeof(Graph) + count * sizeof(Node);
@@ -90,23 +110,16 @@ Graph *graph_new(const Launch *launches, unsigned count, Marker marker, Stream *
         return NULL;
     graph->count = count;
     graph->marker = marker;
-    char *space = (char *)&graph->nodes[count];
-    CUresult result = cu.cuGraphCreate(&graph->graph, 0);
-    for (unsigned i = 0; i < count && !result; i++) {
-        CUDA_KERNEL_NODE_PARAMS description = launch_describe(&launches[i], pointers);
-        result = cu.cuGraphAddKernelNode(&graph->nodes[i].handle, graph->graph,
-                                         i ? &graph->nodes[i - 1].handle : NULL, i ? 1 : 0,
-                                         &description);
-        node_store(&graph->nodes[i], &launches[i], space);
-        space += launches[i].kernel->parameter_bytes;
+    Task *task = stream_task(stream);
+    bool built = graph_pool_begin_build(task, &graph->room, count + (marker != MARKER_NONE));
+    if (built) {
+        built = graph_build(graph, launches, stream, pointers);
+        graph_pool_end_build(task, &graph->room, built);
     }
-    if (!result && marker)
-        result = marker_set(graph, stream);
-    if (result || cu.cuGraphInstantiateWithFlags(&graph->exec, graph->graph, 0)) {
-        graph_free(graph);
-        return NULL;
-    }
-    return graph;
+    if (built)
+        return graph;
+    graph_free(graph);
+    return NULL;
 }
 
 bool graph_matches(const Graph *graph, const Launch *launches, unsigned count, Marker marker) {

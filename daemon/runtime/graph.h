@@ -15,7 +15,7 @@ typedef enum {
     MARKER_KERNEL, /* by Device.marker, which takes the least of the driver's time */
 } Marker;
 
-/* NULL if the device has no graphs or this one cannot be built. */
+/* NULL if the device has no graphs or this one cannot be built, perhaps only for now. */
 Graph *graph_new(const Launch *launches, unsigned count, Marker marker, Stream *stream,
                  void **pointers);
 /* Both accept NULL. A graph may be freed while it runs. */

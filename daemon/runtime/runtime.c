@@ -6,6 +6,7 @@ bool runtime_init(Runtime *runtime, Board *board, Error *error) {
         .device.board = board,
         .uplink = {PTHREAD_MUTEX_INITIALIZER, LIST_INIT(runtime->uplink.calls)},
         .gate.lock = PTHREAD_MUTEX_INITIALIZER,
+        .graphs.lock = PTHREAD_MUTEX_INITIALIZER,
         .slabs = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
                   .unused = LIST_INIT(runtime->slabs.unused)},
         .warm = {PTHREAD_MUTEX_INITIALIZER, LIST_INIT(runtime->warm.objects)},

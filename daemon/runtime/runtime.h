@@ -5,6 +5,7 @@
  * holds a later one:
  *
  *     Worker.warmup_lock   while the operator's scratch memory exists
+ *     GraphPool.lock       across building a graph; it is only ever tried
  *     the gate             across a driver call that needs an idle context
  *     Slabs.mapping        across mapping or unmapping a slab that the supervisor already has
  *     Roster.lock          the worker's clients
@@ -17,6 +18,7 @@
 
 #include "daemon/runtime/ending.h"
 #include "daemon/runtime/gate.h"
+#include "daemon/runtime/graph_pool.h"
 #include "daemon/runtime/poller.h"
 #include "daemon/runtime/slab.h"
 #include "daemon/runtime/stack.h"
@@ -31,6 +33,7 @@ struct Runtime {
     atomic_bool condemned; /* a kernel has to be stopped, so the worker ends once it is empty */
     Uplink uplink;
     Gate gate;
+    GraphPool graphs;
     Streams streams;
     Slabs slabs;
     WarmSet warm;

@@ -7,7 +7,8 @@ target_link_libraries(kiln_test_fixture PUBLIC kiln_test_support kiln PkgConfig:
 add_custom_target(integration-tests)
 foreach(name protocol limits launch parameters globals memory names streams cache jit_cache
              sources library recovery deadlines quotas lifecycle users storm chaos
-             moves stopping injection host_memory state anchor textures watch crowd)
+             moves stopping injection host_memory state anchor textures watch crowd
+             graph_pool)
   kiln_test(${name} SOURCES ${name}_test.c LIBS kiln_test_fixture)
   set_tests_properties(${name} PROPERTIES LABELS integration)
   add_dependencies(integration-tests test-${name})

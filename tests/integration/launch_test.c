@@ -279,26 +279,6 @@ TEST(a_fault_in_a_batch_names_its_kernels) {
     check_int(read_u32(k, c->cell), <, 900);
 }
 
-static bool lone_launches_build_a_graph(Daemon *daemon) {
-    Client *c = client_open();
-    uint64_t before = daemon_my_stat(daemon, "counters.lone_graphs");
-    uint64_t model = 0;
-    for (unsigned i = 0; i < 100; i++) {
-        client_mix(c, &model, NULL);
-        check_int(read_u64(c->k, c->cell), ==, model);
-    }
-    bool built = daemon_my_stat(daemon, "counters.lone_graphs") > before;
-    test_disconnect(c->k);
-    return built;
-}
-
-TEST(a_kernel_that_often_comes_alone_gets_a_graph_except_beside_a_long_one) {
-    Hold hold = hold_start(client_open(), NULL);
-    wait_until(!lone_launches_build_a_graph(*state));
-    hold_release(hold);
-    wait_until(lone_launches_build_a_graph(*state));
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_kernel_agrees_with_the_host),
@@ -316,7 +296,6 @@ int main(void) {
         cmocka_unit_test(the_last_launch_is_never_held_back),
         cmocka_unit_test(batched_launches_keep_their_own_shapes),
         cmocka_unit_test(a_fault_in_a_batch_names_its_kernels),
-        cmocka_unit_test(a_kernel_that_often_comes_alone_gets_a_graph_except_beside_a_long_one),
     };
     return test_main(tests, setup_daemon, NULL);
 }

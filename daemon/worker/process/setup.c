@@ -91,9 +91,11 @@ bool worker_open(Worker *worker, int *device_count, Error *error) {
     Device *device = &worker->runtime.device;
     device->cpu = worker->setup.cpu;
     const char *dumps = worker->coredump_dir;
-    return output_capture(&worker->output, !device->cpu, error) &&
-           driver_load(device->cpu, error) && worker_confine(worker, error) &&
-           (!dumps || (device->dump_file = coredump_prepare(dumps, error))) &&
-           device_open(device, (int)worker->setup.ordinal, device_count, error) &&
-           (!dumps || coredump_enable(device->dump_file, error));
+    if (!output_capture(&worker->output, !device->cpu, error) || !driver_load(device->cpu, error) ||
+        !worker_confine(worker, error) ||
+        (dumps && !(device->dump_file = coredump_prepare(dumps, error))) ||
+        !device_open(device, (int)worker->setup.ordinal, device_count, error))
+        return false;
+    graph_pool_open(&worker->runtime);
+    return !dumps || coredump_enable(device->dump_file, error);
 }
